@@ -1,0 +1,29 @@
+"""Builds the built-in styles: the compact stylizer's statistics of each painting, at the painting's own size.
+
+python scripts/build_styles.py PAINTINGS
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+from safetensors.numpy import save_file
+
+from dataforge.kinds.voronoi.painter import Painter
+from dataforge.kinds.voronoi.paintings import Paintings
+from dataforge.kinds.voronoi.styles import BUILT_IN
+from dataforge.kinds.voronoi.weights import COMPACT, load_stylizer
+
+
+def main(folder: Path) -> None:
+    paintings = Paintings.find(str(folder), side=0)
+    painter = Painter(load_stylizer((COMPACT,)), torch.device("cpu"), torch.float32)
+    statistics = np.stack([painter.measure(paintings.read(name)) for name in paintings.names])
+    save_file({"statistics": statistics}, BUILT_IN, {"names": json.dumps(paintings.names)})
+    print(f"Wrote {len(statistics)} styles to {BUILT_IN}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

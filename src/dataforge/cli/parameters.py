@@ -1,0 +1,47 @@
+"""Turns settings classes into a command's options, so that their fields stay the only definition."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, get_args, get_origin
+
+import typer
+
+from dataforge.settings import REQUIRED, Option, flag
+
+_METAVARS = {int: "N", float: "X", str: "TEXT"}
+
+
+def parameter(option: Option, *, hidden: bool = False) -> inspect.Parameter:
+    """Values stay text, and None unless given: the settings class converts them and knows the defaults."""
+    help, names, metavar = option.help, option.flag, None
+    annotation: Any
+    if option.type is bool:
+        annotation = bool | None
+        if option.default is not False:
+            names += "/" + flag(f"no_{option.name}")
+    else:
+        annotation = list[str] | None if option.repeatable else str | None
+        choices = "|".join(get_args(option.type)) if get_origin(option.type) is Literal else None
+        metavar = option.metavar or choices or _METAVARS[option.type]
+    if option.default is REQUIRED:
+        help += " Required."
+    elif option.default is not None and option.default is not False and option.default != ():
+        help += f" Default: {'on' if option.default is True else option.default}."
+    if option.repeatable:
+        help += " Repeatable."
+    default = typer.Option(None, names, help=help, metavar=metavar, hidden=hidden, show_default=False)
+    return inspect.Parameter(
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def add_command(
+    app: typer.Typer, name: str, function: Callable[..., None], parameters: Iterable[inspect.Parameter]
+) -> None:
+    """`function` gets only the options that were given."""
+
+    def command(**values: Any) -> None:
+        function(**{key: value for key, value in values.items() if value is not None and value != []})
+
+    command.__signature__ = inspect.Signature(list(parameters))  # type: ignore[attr-defined]
+    app.command(name, help=function.__doc__)(command)

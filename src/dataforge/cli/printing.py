@@ -1,0 +1,18 @@
+"""Results on standard output. Whatever came from a user is shown as text, never as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from dataforge.progress import as_text
+
+
+def show(line: str) -> None:
+    print(as_text(line))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    """Never cuts a value short, whatever the terminal's width."""
+    cells = [[as_text(str(cell)) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    for row in cells:
+        padded = [c.ljust(w) if i < text_columns else c.rjust(w) for i, (c, w) in enumerate(zip(row, widths))]
+        print("  ".join(padded).rstrip())

@@ -1,0 +1,54 @@
+"""`--dry-run`: counts, disk and time, from a few real samples."""
+
+import dataclasses
+import time
+
+from dataforge.engine.inline import InlineRunner
+from dataforge.engine.ledger import Ledger
+from dataforge.engine.options import RunOptions
+from dataforge.engine.plan import Plan
+from dataforge.engine.survey import survey
+from dataforge.progress import Progress
+
+_MOST_SAMPLES = 16
+_ENOUGH_SECONDS = 3
+_TAR_BYTES_PER_SAMPLE = 2304  # three headers, and half a block of padding after each member
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    name: str
+    path: str
+    images: int
+    shards: int
+    bytes: int
+    seconds: float  # in one process on this machine, with all its cores and one GPU if it has any
+    tried: int  # samples that the estimate rests on
+
+
+def estimate(plan: Plan, options: RunOptions, progress: Progress) -> Estimate:
+    own = options.own_shards(plan.job.shards)
+    samples = sum(len(plan.shards[shard]) for shard in own)
+    few = [record for shard in plan.shards[:_MOST_SAMPLES] for record in shard][:_MOST_SAMPLES]
+    small = dataclasses.replace(plan, job=dataclasses.replace(plan.job, samples=len(few)), shards=[few])
+    small = survey(small, Progress(quiet=True), cached=False)
+    task = dataclasses.replace(Ledger(small).task(0, list(plan.job.outputs)), trial=True)
+    worker = InlineRunner(options.device, progress.say).start(small.job)
+
+    def timed(count: int) -> tuple[float, list[int]]:
+        began = time.perf_counter()
+        sizes = list(worker.make(dataclasses.replace(task, records=few[-count:] if count > 1 else few[:1])))
+        return (time.perf_counter() - began) / count, [size for size in sizes if size]
+
+    tried = 1
+    seconds, sizes = timed(1)  # also pays for compiling and for cold caches, so it stands only if it is slow
+    if seconds < 10 * _ENOUGH_SECONDS:
+        tried = min(len(few), max(2, int(_ENOUGH_SECONDS / seconds) * 4))
+        seconds, sizes = timed(tried)
+    for message in worker.take_messages():
+        progress.say(message)
+    images = samples * len(task.variants)
+    size = round(images * (sum(sizes) / max(1, len(sizes)) + _TAR_BYTES_PER_SAMPLE))
+    return Estimate(
+        plan.name, plan.root.url, images, len(own) * len(task.variants), size, seconds * samples, tried
+    )

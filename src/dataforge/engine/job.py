@@ -1,0 +1,66 @@
+"""What the driver sends to workers. Paths cross Ray; pixels never do."""
+
+import dataclasses
+from typing import Any
+
+from dataforge.engine.options import JobOptions
+from dataforge.engine.output import Output
+from dataforge.imaging.geometry import centre_crop, resize_image, resize_label, size_of, with_shorter_side
+from dataforge.kinds.base import Kind
+from dataforge.sample import DatasetInfo, Sample
+from dataforge.sources.source import Reader, Record
+
+_PIXELS_IN_FLIGHT = 40_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    kind: Kind
+    options: JobOptions
+    dataset: DatasetInfo
+    reader: Reader
+    outputs: dict[str, Output]  # by variant
+    samples: int
+    shards: int
+    run_id: str
+
+    def read(self, record: Record, *, with_image: bool = True) -> Sample:
+        """The sample as the kind sees it: resized and cropped."""
+        resize, crop = self.options.resize, self.options.crop
+        sample = self.reader.read(record, with_image=with_image or bool(resize or crop))
+        image, label = sample.image, sample.label
+        if resize:
+            size = with_shorter_side(size_of(image), resize)
+            image, label = resize_image(image, size), None if label is None else resize_label(label, size)
+        if crop:
+            image, label = centre_crop(image, crop), None if label is None else centre_crop(label, crop)
+        return sample.replace(image=image, label=label)
+
+    def codec_threads(self, cores: int) -> int:
+        """Fewer for very large images, so that those in flight fit in memory."""
+        return max(1, min(cores, _PIXELS_IN_FLIGHT // (self.dataset.size.width * self.dataset.size.height)))
+
+    def unseen(self) -> str | None:
+        """A location that the job needs and that this machine cannot see."""
+        missing = [str(path) for path in self.kind.needed_paths() if not path.exists()]
+        missing += [output.store.url for output in self.outputs.values() if not output.is_claimed()]
+        return self.reader.unseen() or next(iter(missing), None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """One shard, in each variant that lacks it."""
+
+    shard: int
+    records: list[Record]
+    planned: dict[str, Any]  # by key
+    variants: list[str]
+    inputs: dict[str, str]  # by variant: a fingerprint of the records' files and of the plan
+    excluded: dict[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # key -> why it fails without being tried
+    trial: bool = False  # make the samples, but write nothing
+
+    @property
+    def images(self) -> int:
+        return len(self.records) * len(self.variants)

@@ -1,0 +1,123 @@
+"""Which samples go into which shard. The plan never depends on workers, parts or earlier runs."""
+
+import contextlib
+import dataclasses
+import math
+import re
+import secrets
+from pathlib import Path
+from typing import Any
+
+from dataforge.engine.job import Job
+from dataforge.engine.options import JobOptions
+from dataforge.engine.output import Output
+from dataforge.errors import SampleError, UsageError, listed
+from dataforge.files import STATE_FOLDER, list_files
+from dataforge.hashing import digest
+from dataforge.imaging.geometry import with_shorter_side
+from dataforge.kinds.base import Kind, Say
+from dataforge.sample import DatasetInfo
+from dataforge.settings import Size
+from dataforge.shards.manifest import FORMAT_VERSION
+from dataforge.shards.receipt import Failure
+from dataforge.shards.store import DiskStore, Store, open_store
+from dataforge.sources import open_source
+from dataforge.sources.source import Record, Source
+
+_PIXELS_PER_SHARD = 64 * 2048 * 1024
+_MOST_PER_SHARD = 4096
+_FEWEST_SHARDS = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    name: str
+    job: Job
+    root: Store  # holds the set, or one subfolder per variant
+    shards: list[list[Record]]
+    unpaired: list[Failure]
+    planned: dict[str, Any] = dataclasses.field(default_factory=dict)  # by key, from `Kind.plan`
+
+
+def make_plan(kind: Kind, options: JobOptions, say: Say, name: str | None = None) -> Plan:
+    """Raises `UsageError` for all that can be known to be wrong before any work. Writes no output."""
+    source = open_source(options.input, options.split, options.layout, options.labels, options.classes)
+    if source.unpaired and not (options.skip_bad and source.records):
+        remedy = "Add what is missing, or leave them out with --skip-bad."
+        raise UsageError(
+            f"{len(source.unpaired)} files in {options.input} are unpaired. "
+            f"{remedy if source.records else 'An image and its label must have the same name.'}"
+            f"{listed([str(failure) for failure in source.unpaired])}"
+        )
+    if not source.records:
+        raise UsageError(f"The split '{source.info.split}' of {options.input} has no images.")
+    records = source.records[: options.limit]
+    dataset = dataclasses.replace(source.info, size=_typical_size(source, options))
+    kind = kind.resolve(dataset, say)
+    shard_size = options.shard_size or default_shard_size(len(records), dataset.size)
+    shards = [records[start : start + shard_size] for start in range(0, len(records), shard_size)]
+
+    common = {
+        "format_version": FORMAT_VERSION,
+        "seed": options.seed,
+        "layout": dataset.layout,
+        "split": dataset.split,
+        "labelled": dataset.labelled,
+        "classes": f"{len(dataset.classes)}:{digest(dataset.classes)[:16]}",
+        "earlier_kinds": dataset.kinds,
+        "resize": options.resize,
+        "crop": options.crop and str(options.crop),
+        "format": options.format,
+        "shard_size": shard_size,
+        "samples": f"{len(records)}:{digest([record.key for record in records])[:16]}",
+    }
+    root = open_store(options.output or _default_output(dataset, kind))
+    variants = kind.variants()
+    outputs = {}
+    for one in variants:
+        store = root / one.variant if len(variants) > 1 else root
+        outputs[one.variant] = Output.of(store, one.variant, {"kind": one.name, **one.identity(), **common})
+        _check_place(store, options)
+        outputs[one.variant].check(options.overwrite)
+    job = Job(kind, options, dataset, source.reader, outputs, len(records), len(shards), secrets.token_hex(4))
+    return Plan(name or kind.variant, job, root, shards, source.unpaired)
+
+
+def default_shard_size(samples: int, size: Size) -> int:
+    """About 64 Cityscapes frames, and few enough that a small dataset keeps many workers busy."""
+    # A power of two, so that repairing or replacing a few images rarely changes it.
+    by_pixels = 2 ** max(0, round(math.log2(_PIXELS_PER_SHARD / (size.width * size.height))))
+    return min(by_pixels, _MOST_PER_SHARD, math.ceil(samples / _FEWEST_SHARDS))
+
+
+def _typical_size(source: Source, options: JobOptions) -> Size:
+    """The median of the first few, from their headers."""
+    sizes = []
+    for record in source.records[:15]:
+        with contextlib.suppress(SampleError):
+            sizes.append(source.reader.size(record))
+    size = sorted(sizes, key=math.prod)[len(sizes) // 2] if sizes else source.info.size
+    return options.crop or (with_shorter_side(size, options.resize) if options.resize else size)
+
+
+def _default_output(dataset: DatasetInfo, kind: Kind) -> Path:
+    parts = [dataset.name, dataset.split, *(earlier["variant"] for earlier in dataset.kinds), kind.variant]
+    return Path("dataforge-out") / re.sub(r"[^\w.+-]+", "_", "-".join(parts)).lstrip(".")
+
+
+def _check_place(store: Store, options: JobOptions) -> None:
+    """Listings pass over a folder that holds shards, so it must hold no input."""
+    inputs = [open_store(path) for path in (options.input, options.labels) if path]
+    if isinstance(store, DiskStore):
+        path = store.path.resolve()
+        if not next(parent for parent in [path, *path.parents] if parent.exists()).is_dir():
+            raise UsageError(f"--output {store} is a file, or lies under one. Give a folder.")
+        roots = [source.path.resolve() for source in inputs if isinstance(source, DiskStore)]
+        taken = path.is_dir() and not (path / STATE_FOLDER).exists() and any(map(path.is_relative_to, roots))
+        clash = path in roots or (taken and bool(list_files(path)))
+    else:
+        clash = any(store.url == source.url for source in inputs)
+    if clash:
+        raise UsageError(
+            f"--output {store} holds the input. Give a new folder, which may lie inside the input."
+        )

@@ -1,0 +1,72 @@
+"""Recipes: TOML files of named jobs."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dataforge.engine.options import JobOptions, RunOptions, check_names, make_job, split_off
+from dataforge.errors import UsageError, unknown
+from dataforge.files import ASSETS, read_text
+from dataforge.kinds import kind_named
+from dataforge.kinds.base import Kind
+from dataforge.settings import flag
+
+BUILT_IN = {path.stem: path for path in sorted((ASSETS / "recipes").glob("*.toml"))}
+
+
+def read_recipe(
+    recipe: str, given: Mapping[str, Any], *, complete: bool = True
+) -> dict[str, tuple[Kind, JobOptions]]:
+    """Each job by name. A job's own keys come first, then the options `given`, then the recipe's top keys.
+
+    `complete` insists on the options that the recipe `needs`.
+    """
+    check_names(given)
+    path = BUILT_IN.get(recipe, Path(recipe).expanduser())
+    if not path.suffix and not path.exists():
+        raise unknown("--recipe", recipe, BUILT_IN)
+    try:
+        top = _option_names(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    tables = top.pop("jobs", None)
+    if (
+        not isinstance(tables, dict)
+        or not tables
+        or not all(isinstance(job, dict) for job in tables.values())
+    ):
+        raise UsageError(f"{path} has no jobs. Each is a table such as [jobs.my-name], with a kind.")
+    needs = top.pop("needs", None) if recipe in BUILT_IN else None
+    if complete and needs and not given.keys() & set(needs["one-of"]):
+        raise UsageError(needs["message"])
+    shared = top | dict(given)
+    root = shared.pop("output", f"dataforge-out/{path.stem}")
+
+    jobs, used = {}, {"kind"}
+    for name, table in tables.items():
+        try:
+            own = _option_names(table)
+            if not re.fullmatch(r"\w[\w.+-]*", name):
+                raise UsageError("A job's name is its folder: use letters, digits, '-', '_' and '.'.")
+            if misplaced := split_off(RunOptions, top | own)[0]:
+                raise UsageError(f"{flag(next(iter(misplaced)))} belongs on the command line.")
+            check_names({key: value for key, value in (top | own).items() if key != "kind"})
+            if not isinstance(kind := own.pop("kind", top.get("kind")), str):
+                raise UsageError('It needs a kind, such as kind = "voronoi".')
+            takes = JobOptions.options() | kind_named(kind).options()
+            inherited = {key: value for key, value in shared.items() if key in takes}
+            jobs[name] = make_job(kind, inherited | {"output": f"{root}/{name}"} | own)
+            used |= inherited.keys()
+        except UsageError as error:
+            raise UsageError(f"In job '{name}' of {recipe}: {error}") from None
+    if unused := shared.keys() - used:
+        raise UsageError(f"No job of {recipe} takes {flag(min(unused))}.")
+    if len({options.output for _, options in jobs.values()}) < len(jobs):
+        raise UsageError(f"Two jobs of {recipe} have the same output. Give each its own.")
+    return jobs
+
+
+def _option_names(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}

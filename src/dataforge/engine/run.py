@@ -1,0 +1,112 @@
+"""Carries out plans: survey, resume, make what is missing, write the manifests."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from dataforge.engine.backlog import Backlog
+from dataforge.engine.inline import InlineRunner
+from dataforge.engine.job import Job, Task
+from dataforge.engine.ledger import Ledger, SetResult
+from dataforge.engine.options import RunOptions
+from dataforge.engine.plan import Plan
+from dataforge.engine.survey import survey
+from dataforge.errors import IncompleteError, UsageError, listed
+from dataforge.machine import usable_gpus
+from dataforge.progress import Progress
+from dataforge.shards.writer import remove_temporaries
+
+
+class Runner(Protocol):
+    def check(self, job: Job) -> None:
+        """Raises `UsageError` if the workers that are wanted cannot be had."""
+
+    def run(self, job: Job, backlog: Backlog, report: Callable[[int], None]) -> None:
+        """Works until the backlog is empty, reporting how many images are done."""
+
+
+def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> list[SetResult]:
+    if options.device == "cuda" and not options.address:
+        usable_gpus("cuda")  # before the survey, which can be long
+    ledgers = [Ledger(survey(plan, progress)) for plan in plans]
+    work = [(ledger, ledger.pending(options.own_shards(ledger.plan.job.shards))) for ledger in ledgers]
+    total = sum(task.images for _, tasks in work for task in tasks)
+    results, problems, done = [], [], 0
+    with contextlib.ExitStack() as stack:
+        # Runs last, when no worker is left to write.
+        stack.callback(_remove_own_temporaries, plans)
+        runner = _start_runner([ledger.plan.job for ledger, tasks in work if tasks], options, progress, stack)
+        for plan in plans:
+            _claim(plan)
+        began = time.monotonic()
+        if total:
+            progress.begin(total, "images")
+        for ledger, tasks in work:
+            plan, own = ledger.plan, options.own_shards(ledger.plan.job.shards)
+            if kept := len(own) * len(plan.job.outputs) - sum(len(task.variants) for task in tasks):
+                progress.say(f"{plan.name}: keeping {kept} finished shards.")
+            given_up = _make(runner, plan, tasks, progress, done)
+            done += sum(task.images for task in tasks)
+            settled = ledger.settle(own)
+            results += settled
+            problems += [line for result in settled for line in _problems(result, own, given_up, plan.job)]
+        progress.end()
+        if total:
+            progress.say(f"Worked on {total} images for {time.monotonic() - began:.1f} s.")
+    if problems:
+        raise IncompleteError(
+            f"Unfinished, because of:{listed(list(dict.fromkeys(problems)), 20)}\nThe same command resumes, and "
+            "tries these again. To finish without the samples that fail, add --skip-bad."
+        )
+    return results
+
+
+def _start_runner(
+    jobs: list[Job], options: RunOptions, progress: Progress, stack: contextlib.ExitStack
+) -> Runner:
+    runner: Runner = InlineRunner(options.device, progress.say)
+    if jobs and options.workers != 0:
+        from dataforge.engine.scheduler import start_pool
+
+        runner = stack.enter_context(start_pool(jobs, options, progress.say))
+    for job in jobs:
+        runner.check(job)
+    return runner
+
+
+def _claim(plan: Plan) -> None:
+    for output in plan.job.outputs.values():
+        try:
+            output.claim(plan.job.options.overwrite)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write to --output {output.store}: {error.strerror or error}."
+            ) from error
+
+
+def _make(runner: Runner, plan: Plan, tasks: list[Task], progress: Progress, done: int) -> dict[int, str]:
+    """Returns the shards that were given up."""
+    backlog = Backlog(tasks)
+    if backlog:
+        for variant in {variant for task in tasks for variant in task.variants}:
+            plan.job.outputs[variant].reopen()
+        runner.run(plan.job, backlog, lambda images: progress.update(done + images, plan.name))
+    return backlog.given_up
+
+
+def _problems(result: SetResult, own: range, given_up: dict[int, str], job: Job) -> list[str]:
+    problems = [
+        f"shard {shard} of {result.path}: {given_up.get(shard, 'it changed while this run went on')}"
+        for shard in result.missing
+        if shard in own
+    ]
+    if not job.options.skip_bad or not (result.samples or result.missing):
+        problems += map(str, result.failures)
+    return problems
+
+
+def _remove_own_temporaries(plans: Sequence[Plan]) -> None:
+    for plan in plans:
+        for output in plan.job.outputs.values():
+            remove_temporaries(output.store, f"*.{plan.job.run_id}.*")

@@ -1,0 +1,52 @@
+"""How many workers each node gets, and how many cores each of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dataforge.engine.job import Job
+from dataforge.engine.options import RunOptions
+from dataforge.errors import UsageError
+
+_MOST_PER_NODE = 32  # more would only add start-up time: each worker has threads of its own
+
+
+class Node(NamedTuple):
+    id: str
+    name: str
+    cores: int
+    gpus: int
+    memory: int
+
+
+class Seat(NamedTuple):
+    """The place of one worker."""
+
+    node: Node
+    number: int  # within the node
+    device: str
+    threads: int
+
+
+def place(job: Job, nodes: Sequence[Node], options: RunOptions, *, strict: bool = False) -> list[Seat]:
+    """Depends on the whole job, not on what is left of it, so a resume rounds as the first run did."""
+    on_gpu = job.kind.uses_gpu and options.device != "cpu"
+    on_gpu = on_gpu and (options.device == "cuda" or any(node.gpus for node in nodes))
+
+    def room(node: Node) -> int:
+        if on_gpu or options.workers:
+            return node.gpus if on_gpu else node.cores
+        return min(node.cores, _MOST_PER_NODE, max(1, node.memory // job.kind.worker_memory))
+
+    turns = sorted((number, index) for index, node in enumerate(nodes) for number in range(room(node)))
+    if strict and len(turns) < (wanted := options.workers or 1):
+        raise UsageError(
+            f"Wanted {wanted} workers with a {'GPU' if on_gpu else 'core'} each, but {len(turns)} are available. "
+            f"Lower --workers{', or use --device cpu' if on_gpu else ''}."
+        )
+    turns = turns[: min(job.shards, options.workers or job.shards)]
+    counts = {index: number + 1 for number, index in turns}
+    device = "cuda" if on_gpu else "cpu"
+    return [
+        Seat(nodes[index], number, device, max(1, nodes[index].cores // counts[index]))
+        for number, index in turns
+    ]

@@ -1,0 +1,57 @@
+"""What a kind must learn from the whole dataset before any shard is made."""
+
+import contextlib
+import dataclasses
+import functools
+from typing import Any
+
+from dataforge.engine.plan import Plan
+from dataforge.errors import SampleError
+from dataforge.files import STATE_FOLDER
+from dataforge.hashing import digest
+from dataforge.machine import usable_cores
+from dataforge.progress import Progress
+from dataforge.sample import NO_IMAGE, Sample
+from dataforge.sources.source import Record
+from dataforge.threads import map_ahead
+
+
+def survey(plan: Plan, progress: Progress, *, cached: bool = True) -> Plan:
+    """`plan` with the kind's final settings and each sample's `planned`.
+
+    Findings are cached per shard beside the output, where resumes and other parts find them.
+    """
+    job = plan.job
+    if not job.kind.surveys:
+        return plan
+    findings: dict[str, Any] = {}
+    if job.kind.surveys == "keys":
+        keys = (record.key for shard in plan.shards for record in shard)
+        findings = {key: job.kind.survey(Sample(key, NO_IMAGE)) for key in keys}
+    else:
+        progress.begin(job.samples, job.kind.surveys)
+        threads = job.codec_threads(usable_cores())
+        for found in map_ahead(functools.partial(_survey_shard, plan, cached), plan.shards, threads):
+            findings |= found
+            progress.update(len(findings), f"{plan.name}: surveying")
+        progress.end()
+    kind, planned = job.kind.plan(findings, job.options.seed, job.dataset)
+    return dataclasses.replace(plan, job=dataclasses.replace(job, kind=kind), planned=planned)
+
+
+def _survey_shard(plan: Plan, cached: bool, records: list[Record]) -> dict[str, Any]:
+    """A sample that cannot be read has the finding None. It fails by name when its shard is made."""
+    job = plan.job
+    store = next(iter(job.outputs.values())).store
+    stamps = [(record.key, job.reader.stamp(record)) for record in records]
+    seen_as = job.dataset.layout, job.dataset.classes, job.options.resize, job.options.crop
+    name = f"{STATE_FOLDER}/survey/{digest(job.kind.name, job.kind.surveys, seen_as, stamps)[:32]}.json"
+    if cached and (found := store.read_json(name)):
+        return found
+    found = dict.fromkeys(record.key for record in records)
+    for record in records:
+        with contextlib.suppress(SampleError):
+            found[record.key] = job.kind.survey(job.read(record, with_image=job.kind.surveys == "images"))
+    if cached and None not in found.values():
+        store.write_json(name, found)
+    return found

@@ -1,0 +1,134 @@
+"""Makes shards: threads decode ahead of the device, and encode and write behind it."""
+
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from dataforge.engine.job import Job, Task
+from dataforge.errors import DataforgeError, SampleError
+from dataforge.kinds.base import Context
+from dataforge.sample import Sample
+from dataforge.shards.receipt import Failure
+from dataforge.shards.writer import Packed, ShardWriter, pack
+from dataforge.sources.source import Record
+from dataforge.threads import map_ahead
+
+
+class _Decoded(NamedTuple):
+    record: Record
+    meta: dict[str, Any]
+    prepared: Any  # or the `Failure`
+
+
+class _Made(NamedTuple):
+    decoded: _Decoded
+    variant: str
+    result: Sample | Failure
+
+
+class Worker:
+    """One device's share of a job. Several threads may each `make` a shard at once."""
+
+    def __init__(self, job: Job, device: str, threads: int, share: int) -> None:
+        self._job = job
+        self._threads = job.codec_threads(threads)
+        self._messages: deque[str] = deque()
+        context = Context(
+            job.options.seed, device, threads, job.dataset.classes, self._messages.append, share
+        )
+        self._transform = job.kind.load(context)
+
+    def take_messages(self) -> list[str]:
+        """Those since the last call."""
+        messages = []
+        with contextlib.suppress(IndexError):
+            while True:
+                messages.append(self._messages.popleft())
+        return messages
+
+    def make(self, task: Task) -> Iterator[int]:
+        """Yields each image's size in bytes (0 if it failed), and publishes the shards after the last."""
+        try:
+            with contextlib.ExitStack() as stack:
+                writers = {}
+                for variant in [] if task.trial else task.variants:
+                    output = self._job.outputs[variant]
+                    writer = ShardWriter(
+                        output.store, output.shard_name(task.shard), task.inputs[variant], self._job.run_id
+                    )
+                    writers[variant] = stack.enter_context(contextlib.closing(writer))
+
+                def write(packed: tuple[str, Packed | Failure]) -> int:
+                    variant, result = packed
+                    if not task.trial:
+                        writers[variant].add(result)
+                    if isinstance(result, Failure):
+                        self._messages.append(f"Failed: {result}")
+                        return 0
+                    return len(result.image) + len(result.label or b"") + len(result.json)
+
+                def stage(function: Any, items: Any, threads: int) -> Any:
+                    return stack.enter_context(contextlib.closing(map_ahead(function, items, threads)))
+
+                decoded = stage(lambda record: self._decode(record, task), task.records, self._threads)
+                packed = stage(self._pack, self._transformed(decoded, task.variants), self._threads)
+                yield from stage(write, packed, 1 if self._threads > 2 else 0)
+                for writer in writers.values():
+                    writer.publish()
+        except OSError as error:
+            store = self._job.outputs[task.variants[0]].store
+            raise DataforgeError(
+                f"Cannot write to {store}: {error.strerror or error}. Finished shards are kept: "
+                "once that is put right, the same command resumes."
+            ) from error
+
+    def _decode(self, record: Record, task: Task) -> _Decoded:
+        try:
+            if record.key in task.excluded:
+                raise SampleError(task.excluded[record.key])
+            sample = self._job.read(record)
+            fresh = sample.replace(planned=task.planned.get(record.key), drawn={})
+            return _Decoded(record, sample.drawn, self._transform.prepare(fresh))
+        except (SampleError, MemoryError) as error:
+            return _Decoded(record, {}, _failure(record, error))
+
+    def _transformed(self, decoded: Iterator[_Decoded], variants: list[str]) -> Iterator[_Made]:
+        while batch := list(itertools.islice(decoded, self._transform.batch_size)):
+            good = [item for item in batch if not isinstance(item.prepared, Failure)]
+            results = self._applied(good, variants)
+            for item, variant in itertools.product(batch, variants):
+                yield _Made(
+                    item, variant, item.prepared if isinstance(item.prepared, Failure) else next(results)
+                )
+
+    def _applied(self, batch: list[_Decoded], variants: list[str]) -> Iterator[Sample | Failure]:
+        """One result for each sample and variant. After an error, those that are left are tried one by one."""
+        done = 0
+        try:
+            for sample in self._transform.apply([item.prepared for item in batch], variants):
+                done += 1
+                yield sample
+        except (SampleError, MemoryError) as error:
+            if len(batch) * len(variants) == 1:
+                yield _failure(batch[0].record, error)
+                return
+            for item, variant in list(itertools.product(batch, variants))[done:]:
+                yield from self._applied([item], [variant])
+
+    def _pack(self, made: _Made) -> tuple[str, Packed | Failure]:
+        decoded, variant, sample = made
+        if isinstance(sample, Failure):
+            return variant, sample
+        if not self._job.kind.keeps_labels:
+            sample = sample.replace(label=None)
+        try:
+            return variant, pack(sample, decoded.meta | sample.drawn, self._job.options.format)
+        except SampleError as error:
+            return variant, _failure(decoded.record, error)
+
+
+def _failure(record: Record, error: Exception) -> Failure:
+    no_memory = isinstance(error, MemoryError)
+    return Failure(record.source, "it does not fit in memory. Use --resize" if no_memory else str(error))

@@ -1,0 +1,38 @@
+"""The errors that users meet. Each message is a whole sentence with the file or option and the remedy."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class DataforgeError(Exception):
+    """Reported on the command line as one message, without a traceback."""
+
+    exit_status = 1
+
+
+class UsageError(DataforgeError):
+    """A wrong call or unusable input, found before any work."""
+
+    exit_status = 2
+
+
+class SampleError(DataforgeError):
+    """One sample cannot be read or made. The others go on."""
+
+
+class IncompleteError(DataforgeError):
+    """Some samples or shards are missing after a run. The same command resumes."""
+
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> UsageError:
+    """The error for a name that is not among `valid`, with the nearest one that is."""
+    names = list(valid)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return UsageError(f"Unknown {what} '{name}'. Did you mean '{nearest[0]}'?")
+    return UsageError(f"Unknown {what} '{name}'. Choose from: {', '.join(names)}.")
+
+
+def listed(lines: Sequence[str], most: int = 10) -> str:
+    """The first few of `lines`, indented, to follow a sentence."""
+    rest = [f"... and {len(lines) - most} more"] if len(lines) > most else []
+    return "".join(f"\n  {line}" for line in [*lines[:most], *rest])

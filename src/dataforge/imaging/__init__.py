@@ -1,0 +1,1 @@
+"""Pictures and label maps: bytes to arrays and back, and their geometry."""

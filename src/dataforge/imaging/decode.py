@@ -1,0 +1,129 @@
+"""Bytes to images and label ids, for files as users have them."""
+
+import contextlib
+import io
+import logging
+import struct
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import imagecodecs
+import numpy as np
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    Image,
+    ImageFile,
+    JpegImagePlugin,
+    PngImagePlugin,
+    PpmImagePlugin,
+    TiffImagePlugin,
+    WebPImagePlugin,
+)
+
+from dataforge.errors import SampleError
+from dataforge.imaging import png
+
+MAX_PIXELS = 100_000_000
+UPRIGHT = 1  # the EXIF orientation of a picture that needs no turning
+
+# Tried directly, because `Image.open` applies a pixel limit that can only be changed for the whole process.
+_READERS = (
+    PngImagePlugin.PngImageFile,
+    JpegImagePlugin.JpegImageFile,
+    TiffImagePlugin.TiffImageFile,
+    BmpImagePlugin.BmpImageFile,
+    PpmImagePlugin.PpmImageFile,
+    WebPImagePlugin.WebPImageFile,
+)
+
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng remarks on harmless colour profiles
+
+
+class Decoded(NamedTuple):
+    pixels: np.ndarray  # as stored, not yet turned
+    orientation: int = UPRIGHT
+
+
+def open_picture(file: IO[bytes], max_pixels: int = MAX_PIXELS) -> ImageFile.ImageFile:
+    """Reads the header alone."""
+    for reader in _READERS:
+        file.seek(0)
+        with contextlib.suppress(SyntaxError, OSError, ValueError, struct.error):
+            picture = reader(file)
+            break
+    else:
+        empty = not file.seek(0, io.SEEK_END)
+        raise SampleError(
+            "the file is empty" if empty else "not a readable PNG, JPEG, WebP, TIFF, BMP or PNM"
+        )
+    if picture.width * picture.height > max_pixels:
+        raise SampleError(f"{picture.width}x{picture.height} is over the limit of {max_pixels // 10**6} MP")
+    return picture
+
+
+def decode_image(data: bytes) -> Decoded:
+    """uint8 H x W x 3. Alpha is dropped and 16 bits are scaled."""
+    if (pixels := png.decode_own(data, MAX_PIXELS)) is not None:
+        return Decoded(_as_rgb(pixels))
+    picture = open_picture(io.BytesIO(data))
+    if picture.format == "PNG" and b"eXIf" not in data:
+        with _damage_as_sample_error():
+            return Decoded(_as_rgb(imagecodecs.png_decode(data)))  # 1.7 times as fast as Pillow
+    return decode_picture(picture)
+
+
+def decode_picture(picture: Image.Image) -> Decoded:
+    if picture.mode == "F":
+        raise SampleError("floating-point pixels have no known range. Save it with 8 or 16 bits")
+    with _damage_as_sample_error():
+        direct = picture.mode == "RGB" or picture.mode.startswith("I")
+        return Decoded(
+            _as_rgb(np.array(picture if direct else picture.convert("RGB"))), _orientation(picture)
+        )
+
+
+def decode_label(data: bytes) -> Decoded:
+    """The stored values: H x W for grey and palette files (never a palette's colours), else H x W x 3."""
+    if (values := png.decode_own(data, MAX_PIXELS)) is not None:
+        return Decoded(values)
+    picture = open_picture(io.BytesIO(data))
+    if picture.format == "JPEG":
+        raise SampleError("JPEG compression changes label ids. Save the label as PNG")
+    with _damage_as_sample_error():
+        if picture.format == "PNG" and picture.mode in ("RGB", "RGBA", "LA"):
+            values = imagecodecs.png_decode(data)  # Pillow would keep only the high byte of 16 bits
+        else:
+            values = np.array(picture)
+        if values.ndim == 3:
+            values = values[..., :3] if values.shape[2] > 2 else values[..., 0]
+        if values.dtype == bool:
+            values = values.astype(np.uint8)
+        elif picture.format == "PNG" and picture.mode == "L" and (bits := data[24]) < 8:
+            values //= 255 // (2**bits - 1)  # Pillow stretches 2 and 4 bits to 0..255
+        return Decoded(values, _orientation(picture))
+
+
+def _orientation(picture: Image.Image) -> int:
+    """Call after loading: Pillow turns a TIFF itself, and then drops the tag."""
+    orientation = picture.getexif().get(ExifTags.Base.Orientation)
+    return orientation if orientation in range(1, 9) else UPRIGHT
+
+
+def _as_rgb(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype != np.uint8:
+        if pixels.min() < 0 or pixels.max() > 65535:
+            raise SampleError("its pixels exceed 16 bits. Save it with 8 or 16 bits")
+        pixels = ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
+    pixels = np.atleast_3d(pixels)
+    return np.ascontiguousarray(pixels[..., :3]) if pixels.shape[2] > 2 else pixels[..., :1].repeat(3, 2)
+
+
+@contextlib.contextmanager
+def _damage_as_sample_error() -> Iterator[None]:
+    try:
+        yield
+    except (SampleError, MemoryError):
+        raise
+    except Exception as error:  # decoders raise nearly any type on a damaged file
+        raise SampleError(f"the file is truncated or damaged ({error})") from None

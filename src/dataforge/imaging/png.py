@@ -1,0 +1,65 @@
+"""The PNG that dataforge writes: 8 bits, every row filtered with Up, one IDAT chunk, deflated by ISA-L.
+
+Any PNG reader opens it. Its regular shape also lets us read it back with one inflate and one running sum.
+"""
+
+import struct
+
+import numpy as np
+from isal import isal_zlib
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_GREY, _RGB = 0, 2
+_UP = 2
+_HEADER = struct.Struct(">IIBBBBB")
+_DATA_START = 41  # signature, IHDR chunk, and IDAT's length and name
+_DATA_END = -16  # IDAT's CRC, and the IEND chunk
+
+
+def encode(pixels: np.ndarray) -> bytes:
+    """`pixels` is uint8, H x W (grey) or H x W x 3 (RGB)."""
+    height, width = pixels.shape[:2]
+    rows = pixels.reshape(height, -1)
+    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = _UP
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    data = isal_zlib.compress(filtered.data, 1)
+    return b"".join([*_start(width, height, pixels.ndim == 3), *_chunk(b"IDAT", data), *_chunk(b"IEND", b"")])
+
+
+def decode_own(data: bytes, max_pixels: int) -> np.ndarray | None:
+    """The pixels of an intact file shaped like those of `encode`; None for anything else."""
+    if len(data) < _DATA_START - _DATA_END:
+        return None
+    width, height, _, colour, *_ = _HEADER.unpack_from(data, 16)
+    channels = 3 if colour == _RGB else 1
+    stream = memoryview(data)[_DATA_START:_DATA_END]
+    start = b"".join([*_start(width, height, channels == 3), struct.pack(">I", len(stream)), b"IDAT"])
+    if not data.startswith(start) or not 0 < width * height <= max_pixels:
+        return None
+    size = height * (1 + width * channels)
+    try:
+        if isal_zlib.decompressobj().decompress(stream, 1) != bytes([_UP]):
+            return None
+        inflated = isal_zlib.decompress(stream, bufsize=size)  # checks the stream's Adler-32
+    except isal_zlib.error:
+        return None
+    if len(inflated) != size:
+        return None
+    filtered = np.frombuffer(inflated, np.uint8).reshape(height, -1)
+    if (filtered[:, 0] != _UP).any():
+        return None
+    rows = filtered[:, 1:].copy()
+    for above, row in zip(rows, rows[1:]):  # np.cumsum walks down the columns, which is far slower
+        row += above
+    return rows.reshape((height, width, 3) if channels == 3 else (height, width))
+
+
+def _start(width: int, height: int, rgb: bool) -> list[bytes]:
+    return [SIGNATURE, *_chunk(b"IHDR", _HEADER.pack(width, height, 8, _RGB if rgb else _GREY, 0, 0, 0))]
+
+
+def _chunk(name: bytes, data: bytes) -> list[bytes]:
+    checksum = isal_zlib.crc32(data, isal_zlib.crc32(name))
+    return [struct.pack(">I", len(data)), name, data, struct.pack(">I", checksum)]

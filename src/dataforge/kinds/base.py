@@ -1,0 +1,97 @@
+"""What a kind is: its settings (`Kind`), and its implementation once loaded (`Transform`)."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from dataforge.settings import Settings
+
+if TYPE_CHECKING:
+    from dataforge.sample import DatasetInfo, LabelClass, Sample
+
+Say = Callable[[str], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """Where and how a transform runs."""
+
+    seed: int
+    device: str  # "cpu" or "cuda"
+    threads: int
+    classes: "tuple[LabelClass, ...]"
+    warn: Say  # each distinct message reaches the user once
+    samples: int = 1  # roughly how many this worker will make
+
+
+class Transform:
+    """Several threads may call these methods at once."""
+
+    batch_size = 1
+
+    def prepare(self, sample: "Sample") -> Any:
+        """Work that can run ahead of the device, on the decoding threads."""
+        return sample
+
+    def apply(self, batch: Sequence[Any], variants: Sequence[str]) -> Iterator["Sample"]:
+        """For each prepared sample in turn, yields each of `variants`. Raises `SampleError` for a bad one."""
+        return map(self.apply_one, batch)
+
+    def apply_one(self, prepared: Any) -> "Sample":
+        return prepared
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Kind(Settings):
+    """Subclasses declare their options as fields, and import nothing heavy before `resolve` or `load`."""
+
+    name: ClassVar[str]
+    uses_gpu: ClassVar[bool] = True
+    worker_memory: ClassVar[int] = 3 << 30  # bytes that a CPU worker may need
+
+    @property
+    def variant(self) -> str:
+        """Names the folder and the shards."""
+        return self.name
+
+    @property
+    def keeps_labels(self) -> bool:
+        return True
+
+    def fetch(self, say: Say) -> None:
+        """Downloads whatever the job will need."""
+
+    def resolve(self, dataset: "DatasetInfo", say: Say) -> Self:
+        """Runs once, before any work: checks weights and files, and fills in defaults. Raises `UsageError`."""
+        return self
+
+    def variants(self) -> list[Self]:
+        """The settings of each set that this kind writes."""
+        return [self]
+
+    def identity(self) -> dict[str, Any]:
+        """All that changes the output, and no path. It is hashed, and recorded in the manifest."""
+        return self.values()
+
+    def needed_paths(self) -> list[Path]:
+        """What every node must be able to see."""
+        return []
+
+    @property
+    def surveys(self) -> Literal["images", "labels", "keys"] | None:
+        """What `survey` must see of every sample before any is made."""
+        return None
+
+    def survey(self, sample: "Sample") -> Any:
+        """A small finding that JSON can hold."""
+
+    def plan(
+        self, findings: Mapping[str, Any], seed: int, dataset: "DatasetInfo"
+    ) -> tuple[Self, dict[str, Any]]:
+        """From each key's finding: the final settings, and `Sample.planned` for each key."""
+        return self, {}
+
+    def load(self, context: Context) -> Transform:
+        """Runs once per worker."""
+        raise NotImplementedError

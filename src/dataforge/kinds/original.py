@@ -1,0 +1,17 @@
+"""`--kind original`."""
+
+import dataclasses
+
+from dataforge.kinds.base import Context, Kind, Transform
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Original(Kind):
+    """The dataset as it is, with labels as train ids."""
+
+    name = "original"
+    uses_gpu = False
+    worker_memory = 1 << 30
+
+    def load(self, context: Context) -> Transform:
+        return Transform()

@@ -1,0 +1,88 @@
+"""`--kind voronoi`."""
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from dataforge.errors import UsageError
+from dataforge.kinds.base import Context, Kind, Say, Transform
+from dataforge.settings import option
+
+if TYPE_CHECKING:
+    from dataforge.kinds.voronoi.paintings import Paintings
+    from dataforge.kinds.voronoi.weights import Weights
+    from dataforge.sample import DatasetInfo
+
+_STYLE_SIZE = 512
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Voronoi(Kind):
+    """Each Voronoi cell takes the style of a random painting, by AdaIN."""
+
+    name = "voronoi"
+
+    n: int = option(16, "Cells per image.", low=1, high=100_000)
+    p: float = option(1.0, "The chance that a cell is stylized.", low=0, high=1)
+    styles: str | None = option(
+        None, "A folder of paintings. Default: the built-in styles.", metavar="FOLDER"
+    )
+    stylizer: str | None = option(
+        None,
+        "The paper's model (default with --styles), the built-in one (default without), or your own.",
+        metavar="vgg19|compact|PATH",
+    )
+    alpha: float = option(1.0, "The strength of the style.", low=0, high=1)
+    style_size: int = option(_STYLE_SIZE, "Paintings' shorter side; 0 keeps their size.", low=0, high=4096)
+    scale: int = option(1, "Stylize at this many times the size, then scale back.", low=1, high=8)
+
+    weights: "Weights | None" = None
+    paintings: "Paintings | None" = None
+
+    @property
+    def variant(self) -> str:
+        return f"voronoi-{self.n}" + (f"-{self.p * 100:g}" if self.p < 1 else "")
+
+    @property
+    def _model(self) -> str:
+        return self.stylizer or ("vgg19" if self.styles else "compact")
+
+    def fetch(self, say: Say) -> None:
+        from dataforge.kinds.voronoi.weights import find_weights
+
+        find_weights(self.stylizer or "vgg19", say)
+
+    def resolve(self, dataset: "DatasetInfo", say: Say) -> Self:
+        from dataforge.kinds.voronoi.paintings import Paintings
+        from dataforge.kinds.voronoi.weights import find_weights
+
+        if 0 < self.style_size < 16:
+            raise UsageError("--style-size must be 0, or at least 16.")
+        if self.styles is None:
+            if self._model != "compact":
+                raise UsageError(
+                    f"--stylizer {self._model} needs --styles: the built-in styles fit only compact."
+                )
+            if self.style_size != _STYLE_SIZE:
+                raise UsageError("--style-size needs --styles: the built-in styles have a fixed size.")
+            say(
+                "Using the built-in compact stylizer and styles. For the paper's model, give --styles FOLDER."
+            )
+        paintings = None if self.styles is None else Paintings.find(self.styles, self.style_size)
+        return dataclasses.replace(self, weights=find_weights(self._model, say), paintings=paintings)
+
+    def identity(self) -> dict[str, Any]:
+        assert self.weights, "resolve first"
+        styles = self.paintings.identity if self.paintings else "built-in"
+        return self.values() | {"stylizer": self.weights.identity, "styles": styles}
+
+    def needed_paths(self) -> list[Path]:
+        return [
+            *([self.paintings.folder] if self.paintings else []),
+            *(self.weights.files if self.weights else []),
+        ]
+
+    def load(self, context: Context) -> Transform:
+        from dataforge.kinds.voronoi.transform import VoronoiTransform
+
+        return VoronoiTransform(self, context)

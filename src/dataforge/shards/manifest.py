@@ -1,0 +1,124 @@
+"""`manifest.json`, which marks a set as finished and is also a wids index, and the dataset card."""
+
+import dataclasses
+import re
+from typing import Any, NamedTuple, Self
+
+from dataforge.errors import UsageError
+from dataforge.files import STATE_FOLDER
+from dataforge.sample import LabelClass
+from dataforge.shards.receipt import Failure
+from dataforge.shards.store import Store
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+CARD = "README.md"
+CARD_MARK = "made by dataforge"
+SHARD_NAME = re.compile(r"[\w.+-]+-[0-9a-f]{8}-\d{6,}\.tar")
+
+
+class ShardInfo(NamedTuple):
+    url: str  # the file's name
+    nsamples: int
+    filesize: int
+    sha256: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    name: str
+    hash: str
+    dataset: str
+    layout: str
+    split: str
+    labelled: bool
+    kinds: list[dict[str, Any]]  # every kind applied so far, first to last, with its settings
+    settings: dict[str, Any]
+    classes: tuple[LabelClass, ...]
+    failures: list[Failure]
+    versions: dict[str, str]
+    shardlist: list[ShardInfo]
+
+    @property
+    def samples(self) -> int:
+        return sum(shard.nsamples for shard in self.shardlist)
+
+    @property
+    def class_names(self) -> list[str]:
+        return [label_class.name for label_class in self.classes]
+
+    def to_json(self) -> dict[str, Any]:
+        named = {
+            name: [row._asdict() for row in getattr(self, name)]
+            for name in ("classes", "failures", "shardlist")
+        }
+        return {"format_version": FORMAT_VERSION, "wids_version": 1, **vars(self), **named}
+
+    def write(self, store: Store) -> None:
+        store.write(CARD, _card(self).encode())
+        store.write_json(MANIFEST, self.to_json(), indent=1)
+
+    @classmethod
+    def read(cls, store: Store) -> Self:
+        stored = store.read_json(MANIFEST)
+        if not isinstance(stored, dict) or "format_version" not in stored:
+            raise _no_manifest(store)
+        if stored["format_version"] != FORMAT_VERSION:
+            raise UsageError(
+                f"{store} has shard format {stored['format_version']}. Upgrade dataforge to read it."
+            )
+        try:
+            fields = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
+            fields["classes"] = tuple(LabelClass(c["name"], tuple(c["colour"])) for c in stored["classes"])
+            fields["failures"] = [Failure(**failure) for failure in stored["failures"]]
+            fields["shardlist"] = [ShardInfo(**shard) for shard in stored["shardlist"]]
+            intact = all(SHARD_NAME.fullmatch(shard.url) for shard in fields["shardlist"])
+        except (KeyError, TypeError):
+            intact = False
+        if not intact:
+            raise UsageError(f"{store.url_of(MANIFEST)} is damaged. Run the command that made it again.")
+        return cls(**fields)
+
+
+def holds_shards(store: Store) -> bool:
+    """Whether dataforge wrote a set here, finished or not."""
+    names = store.sizes()
+    return STATE_FOLDER in names or any(map(SHARD_NAME.fullmatch, names))
+
+
+def sets_within(store: Store) -> list[str]:
+    """The subfolders that hold a finished set."""
+    names = [name for name in sorted(store.sizes()) if not name.startswith(".")]
+    return [name for name in names[:1000] if MANIFEST in store.sizes(name)]
+
+
+def _no_manifest(store: Store) -> UsageError:
+    if holds_shards(store):
+        return UsageError(
+            f"{store} is unfinished: it has no valid {MANIFEST}. Run the command that made it again."
+        )
+    if inner := sets_within(store):
+        return UsageError(f"{store} holds several sets. Name one of them, such as {store.url_of(inner[0])}.")
+    return UsageError(f"There are no dataforge shards in {store}. Make them with `dataforge generate`.")
+
+
+def _card(manifest: Manifest) -> str:
+    """Holds no text from the user: names and settings stay in the manifest, where they cannot become markup."""
+    label = "| `label.png` | 8-bit train ids, 255 = ignore |\n" if manifest.labelled else ""
+    return f"""---
+configs:
+- config_name: default
+  data_files:
+  - split: train
+    path: "*.tar"
+---
+# {manifest.name}
+
+{manifest.samples} samples in {len(manifest.shardlist)} WebDataset shards, {CARD_MARK}. `{MANIFEST}` has the
+settings, the classes and each shard's SHA-256. The licence of the source dataset applies.
+
+| member | holds |
+|---|---|
+| `image.{manifest.settings["format"]}` | the RGB image |
+{label}| `json` | the source's path, and what was drawn |
+"""

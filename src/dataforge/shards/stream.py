@@ -1,0 +1,108 @@
+"""Shards as an iterable PyTorch dataset, for storage where many small reads are slow."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import distributed
+from torch.utils.data import IterableDataset, get_worker_info
+
+from dataforge.hashing import generator
+from dataforge.shards.dataset import Item, Location, as_item, open_together
+from dataforge.shards.manifest import ShardInfo
+from dataforge.shards.reader import ShardSet
+from dataforge.shards.receipt import Entry
+
+_READ_BYTES = 32 << 20
+
+_Raw = tuple[ShardSet, ShardInfo, Entry, bytes, bytes | None]
+
+
+class ShardStream(IterableDataset[Any]):
+    """Reads shards front to back, in few large requests. Items are those of `ShardDataset`.
+
+    The shards are put in a row, and the row is cut into one equal stretch per rank, whatever the shards'
+    sizes. So every rank takes the same number of steps; fewer than `world_size` samples sit out an epoch.
+    Give the loader's `batch_size`, so that workers are handed whole batches and `len(loader)` is exact.
+    """
+
+    def __init__(
+        self,
+        path: Location | Sequence[Location],
+        transform: Callable[[Item], Any] | None = None,
+        *,
+        batch_size: int = 1,
+        shuffle: bool = True,
+        buffer: int = 64,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        self.sets = open_together(path)
+        self.transform = transform
+        self.batch_size, self.shuffle, self.buffer, self.seed = batch_size, shuffle, buffer, seed
+        joined = distributed.is_available() and distributed.is_initialized()
+        self.rank = rank if rank is not None else distributed.get_rank() if joined else 0
+        self.world_size = world_size or (distributed.get_world_size() if joined else 1)
+        # In shared memory, so that persistent workers see `set_epoch`.
+        self._position = torch.zeros(2, dtype=torch.int64).share_memory_()
+
+    def set_epoch(self, epoch: int, *, batches_done: int = 0) -> None:
+        """Call before each epoch. `batches_done` resumes it, given as many workers as before."""
+        self._position.copy_(torch.tensor([epoch, batches_done]))
+
+    def __len__(self) -> int:
+        return max(0, self._per_rank - int(self._position[1]) * self.batch_size)
+
+    @property
+    def _per_rank(self) -> int:
+        return sum(map(len, self.sets)) // self.world_size
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch, batches_done = self._position.tolist()
+        info = get_worker_info()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        worker = (worker + batches_done) % workers  # the loader asks worker 0 first, also on a resume
+
+        batches = range(-(-self._per_rank // self.batch_size))
+        shares = [len(batches[other::workers]) * self.batch_size for other in range(workers)]
+        if batches:
+            shares[batches[-1] % workers] -= -self._per_rank % self.batch_size
+        start = self.rank * self._per_rank + sum(shares[:worker])
+        samples = self._read(epoch, start, start + shares[worker])
+        if self.shuffle:
+            samples = self._shuffled(samples, epoch, worker)
+        done = len(batches[:batches_done][worker::workers]) * self.batch_size
+        for shards, *raw in itertools.islice(samples, done, None):
+            item = as_item(shards.decode(*raw))  # type: ignore[arg-type]
+            yield self.transform(item) if self.transform else item
+
+    def _read(self, epoch: int, start: int, stop: int) -> Iterator[_Raw]:
+        row = [(shards, shard) for shards in self.sets for shard in shards.shards]
+        if self.shuffle:
+            row = [row[index] for index in generator(self.seed, epoch).permutation(len(row))]
+        for shards, shard in row:
+            if start < shard.nsamples and stop > max(start, 0):
+                entries = shards.entries(shard)[max(start, 0) : stop]
+                for _, group in itertools.groupby(entries, lambda entry: entry.image[0] // _READ_BYTES):
+                    yield from _read_adjacent(shards, shard, list(group))
+            start, stop = start - shard.nsamples, stop - shard.nsamples
+
+    def _shuffled(self, samples: Iterator[_Raw], epoch: int, worker: int) -> Iterator[_Raw]:
+        random = generator(self.seed, epoch, self.rank, worker)
+        held = list(itertools.islice(samples, max(1, self.buffer)))
+        while held:
+            yield held.pop(random.integers(len(held)))
+            held.extend(itertools.islice(samples, 1))
+
+
+def _read_adjacent(shards: ShardSet, shard: ShardInfo, entries: list[Entry]) -> Iterator[_Raw]:
+    first = entries[0].image[0]
+    data = shards.member(shard, (first, entries[-1].json[0] - first))
+
+    def cut(offset: int, size: int) -> bytes:
+        return data[offset - first : offset - first + size]
+
+    for entry in entries:
+        yield shards, shard, entry, cut(*entry.image), cut(*entry.label) if entry.label else None

@@ -1,0 +1,111 @@
+"""Writes one shard, and publishes it only when it is whole."""
+
+import contextlib
+import hashlib
+import json
+import secrets
+import tarfile
+from typing import Any, NamedTuple
+
+from dataforge.imaging import png
+from dataforge.imaging.encode import ImageFormat, encode_image
+from dataforge.imaging.geometry import size_of
+from dataforge.imaging.labels import pixels_per_id
+from dataforge.sample import Sample
+from dataforge.shards.receipt import Entry, Failure, Receipt, Span, is_done
+from dataforge.shards.store import Store
+
+
+class Packed(NamedTuple):
+    """A sample as bytes."""
+
+    key: str
+    source: str
+    format: ImageFormat
+    image: bytes
+    label: bytes | None
+    json: bytes
+    size: tuple[int, int]
+    pixels: list[tuple[int, int]]
+
+
+def pack(sample: Sample, meta: dict[str, Any], format: ImageFormat) -> Packed:
+    label = sample.label
+    return Packed(
+        sample.key,
+        meta["source"],
+        format,
+        encode_image(sample.image, format),
+        None if label is None else png.encode(label),
+        json.dumps(meta).encode(),
+        size_of(sample.image),
+        [] if label is None else list(pixels_per_id(label).items()),
+    )
+
+
+class ShardWriter:
+    """Any number of writers may work on one shard at once. Each has a temporary file of its own."""
+
+    def __init__(self, store: Store, name: str, inputs: str, run_id: str) -> None:
+        self._store, self._name, self._inputs = store, name, inputs
+        store.scratch().mkdir(parents=True, exist_ok=True)
+        self._path = store.scratch() / f"{name}.{run_id}.{secrets.token_hex(4)}"
+        self._file = self._path.open("xb")
+        self._checksum = hashlib.sha256()
+        self._size = 0
+        self._entries: list[Entry] = []
+        self._failures: list[Failure] = []
+
+    def add(self, sample: Packed | Failure) -> None:
+        if isinstance(sample, Failure):
+            self._failures.append(sample)
+            return
+        image = self._add_member(f"{sample.key}.image.{sample.format}", sample.image)
+        label = None if sample.label is None else self._add_member(f"{sample.key}.label.png", sample.label)
+        meta = self._add_member(f"{sample.key}.json", sample.json)
+        self._entries.append(Entry(sample.key, sample.source, image, label, meta, sample.size, sample.pixels))
+
+    def publish(self) -> None:
+        """The tar comes first and its receipt last, so a receipt never describes a tar that is yet to come."""
+        self._write(bytes(2 * tarfile.BLOCKSIZE))
+        self._file.close()
+        if not is_done(self._store, self._name, self._inputs):  # else another writer has won the race
+            if self._entries:
+                try:
+                    self._store.publish(self._path, self._name)
+                except FileNotFoundError:
+                    if self._path.exists():
+                        raise
+                    return  # the winner has already cleared our file away
+            else:
+                self._store.remove(self._name)
+            size = self._size if self._entries else 0
+            receipt = Receipt(self._inputs, size, self._checksum.hexdigest(), self._failures, self._entries)
+            receipt.write(self._store, self._name)
+        remove_temporaries(self._store, f"{self._name}.*")
+
+    def close(self) -> None:
+        """Discards whatever was not published."""
+        with contextlib.suppress(OSError):  # a full disk fails the last flush too
+            self._file.close()
+        self._path.unlink(missing_ok=True)
+
+    def _add_member(self, name: str, data: bytes) -> Span:
+        header = tarfile.TarInfo(name)  # time 0, owner 0
+        header.size = len(data)
+        self._write(header.tobuf(tarfile.USTAR_FORMAT))
+        span = self._size, len(data)
+        self._write(data)
+        self._write(bytes(-len(data) % tarfile.BLOCKSIZE))
+        return span
+
+    def _write(self, data: bytes) -> None:
+        self._file.write(data)
+        self._checksum.update(data)
+        self._size += len(data)
+
+
+def remove_temporaries(store: Store, pattern: str) -> None:
+    """Temporary files are named `<shard>.<run id>.<attempt>`."""
+    for path in store.scratch().glob(pattern):
+        path.unlink(missing_ok=True)

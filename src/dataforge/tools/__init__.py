@@ -1,0 +1,1 @@
+"""What can be done with a finished set: summarize it, look at it, export it."""

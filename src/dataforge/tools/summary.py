@@ -1,0 +1,49 @@
+"""What `dataforge inspect` reports."""
+
+from collections import Counter
+from typing import Any
+
+from dataforge.machine import usable_cores
+from dataforge.sample import IGNORE
+from dataforge.shards.manifest import Manifest
+from dataforge.shards.reader import ShardSet, wrong_sizes
+from dataforge.shards.store import open_store
+from dataforge.threads import map_ahead
+
+
+def summarize(location: str, verify: bool = False) -> dict[str, Any]:
+    """Counts come from the shards' receipts, so no image is decoded. A damaged set has none."""
+    store = open_store(location)
+    manifest = Manifest.read(store)
+    damaged = wrong_sizes(store, manifest)
+    if verify:
+        hashes = map_ahead(store.sha256, [shard.url for shard in manifest.shardlist], usable_cores())
+        wrong = {
+            shard.url: "wrong SHA-256"
+            for shard, found in zip(manifest.shardlist, hashes)
+            if found != shard.sha256
+        }
+        damaged = wrong | damaged
+    sizes, pixels, images = Counter[str](), Counter[int](), Counter[int]()
+    for _, entry in [] if damaged else ShardSet(location).all_entries():
+        sizes["{}x{}".format(*entry.size)] += 1
+        for id, count in entry.pixels:
+            pixels[id] += count
+            images[id] += 1
+    total = pixels.total()
+    names = [*enumerate(manifest.class_names), (IGNORE, "(ignored)")] if total else []
+    return {
+        **{
+            name: getattr(manifest, name)
+            for name in ("dataset", "layout", "split", "kinds", "settings", "samples")
+        },
+        "shards": len(manifest.shardlist),
+        "bytes": sum(shard.filesize for shard in manifest.shardlist),
+        "sizes": dict(sizes.most_common()),
+        "classes": [
+            {"id": id, "name": name, "share": pixels[id] / total, "images": images[id]} for id, name in names
+        ],
+        "failures": [failure._asdict() for failure in manifest.failures],
+        "verified": verify and not damaged,
+        "damaged": [f"{name}: {problem}" for name, problem in damaged.items()],
+    }
