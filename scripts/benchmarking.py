@@ -52,9 +52,7 @@ def make_input(
         sample = source.reader.read(record)
         image = resize_image(sample.image, size)
         if not frames:
-            image = (
-                (image + np.random.default_rng(index).normal(0, 1, image.shape)).clip(0, 255).astype(np.uint8)
-            )
+            image = (image + np.random.default_rng(index).normal(0, 1, image.shape)).clip(0, 255).astype(np.uint8)
         Image.fromarray(image).save(image_path, quality=92, compress_level=6 if max(size) <= 2048 else 1)
         Image.fromarray(resize_label(sample.label, size)).save(label_path)
     return ["--input", str(folder / "images"), "--labels", str(folder / "labels")]
@@ -63,14 +61,10 @@ def make_input(
 def time_command(*arguments: object) -> Timing:
     began, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as log:
-        process = psutil.Popen(
-            [sys.executable, "-m", "dataforge", *map(str, arguments)], stdout=log, stderr=log
-        )
+        process = psutil.Popen([sys.executable, "-m", "dataforge", *map(str, arguments)], stdout=log, stderr=log)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
-                peak = max(
-                    peak, *(one.memory_info().rss for one in [process, *process.children(recursive=True)])
-                )
+                peak = max(peak, *(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(0.25)
         if process.returncode:

@@ -37,9 +37,7 @@ def horse() -> Cutout:
     """The silhouette, with the grain of the coffee table as its coat."""
     mask = Image.fromarray(~data.horse()).convert("L")
     mask = mask.crop(mask.getbbox())
-    return Image.fromarray(data.coffee()).crop((480, 120, 600, 400)).rotate(90, expand=True).resize(
-        mask.size
-    ), mask
+    return Image.fromarray(data.coffee()).crop((480, 120, 600, 400)).rotate(90, expand=True).resize(mask.size), mask
 
 
 OBJECTS = {
@@ -70,15 +68,11 @@ class Scene:
     def between(self, low: float, high: float) -> int:
         return int(self.random.uniform(low, high))
 
-    def paste(
-        self, name: str, picture: Image.Image, mask: Image.Image, corner: tuple[int, int] = (0, 0)
-    ) -> None:
+    def paste(self, name: str, picture: Image.Image, mask: Image.Image, corner: tuple[int, int] = (0, 0)) -> None:
         self.image.paste(picture, corner, mask)
         self.label.paste(list(CLASSES).index(name), corner, mask.point(lambda value: 255 * (value > 127)))
 
-    def fill(
-        self, name: str, outline: list[int], texture: np.ndarray, dark: str, light: str, zoom: float
-    ) -> None:
+    def fill(self, name: str, outline: list[int], texture: np.ndarray, dark: str, light: str, zoom: float) -> None:
         tile = ImageOps.autocontrast(Image.fromarray(texture).resize((int(512 * zoom),) * 2), cutoff=1)
         grey = np.roll(np.tile(np.array(tile), (4, 6)), self.between(0, 200), axis=1)[:HEIGHT, :WIDTH]
         mask = Image.new("L", (WIDTH, HEIGHT))

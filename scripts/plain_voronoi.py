@@ -34,9 +34,7 @@ def plain_loop(
 
     content = functional.interpolate(as_batch(image), scale_factor=scale, mode="bilinear")
     height, width = content.shape[2:]
-    content = functional.pad(
-        content, (0, max(0, MIN_SIDE - width), 0, max(0, MIN_SIDE - height)), "replicate"
-    )
+    content = functional.pad(content, (0, max(0, MIN_SIDE - width), 0, max(0, MIN_SIDE - height)), "replicate")
     result = image.copy()
     for cell, painting in enumerate(paintings):
         if painting is None:

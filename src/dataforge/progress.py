@@ -13,18 +13,14 @@ _SECONDS_BETWEEN_LINES = 10
 
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
-        self._console = Console(
-            stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True
-        )
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._said: set[str] = set()
         self._bar: progress.Progress | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.end()
 
     def say(self, message: str) -> None:
@@ -39,9 +35,7 @@ class Progress:
         self._began = self._printed = time.monotonic()
         if self._console.is_terminal:
             text = progress.TextColumn("{task.description}", markup=False)
-            self._bar = progress.Progress(
-                progress.BarColumn(20), text, console=self._console, refresh_per_second=4
-            )
+            self._bar = progress.Progress(progress.BarColumn(20), text, console=self._console, refresh_per_second=4)
             self._bar.add_task("starting", total=total, completed=done)
             self._bar.start()
 
@@ -65,6 +59,4 @@ class Progress:
 
 def as_text(message: str) -> str:
     """Escapes control characters, so that a file's name cannot steer the terminal."""
-    return "".join(
-        c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in message
-    )
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in message)

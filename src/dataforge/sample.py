@@ -45,9 +45,7 @@ class DatasetInfo:
 
 def distinct_colour(index: int) -> Colour:
     """Steps of the golden ratio keep neighbouring indices far apart in hue."""
-    red, green, blue = colorsys.hsv_to_rgb(
-        index * 0.618034 % 1, 0.85 - index % 3 * 0.2, 0.95 - index % 2 * 0.3
-    )
+    red, green, blue = colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.85 - index % 3 * 0.2, 0.95 - index % 2 * 0.3)
     return round(red * 255), round(green * 255), round(blue * 255)
 
 

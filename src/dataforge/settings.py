@@ -90,7 +90,7 @@ class Settings:
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        return _options_of(cls)
+        return _options_of(cls)  # type: ignore[arg-type]
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Self:
@@ -130,9 +130,7 @@ def _whole_number(value: Any) -> int:
 
 def _number(value: Any) -> float:
     numerator, _, denominator = str(value).partition("/")
-    if float(denominator or 1) == 0 or not math.isfinite(
-        number := float(numerator) / float(denominator or 1)
-    ):
+    if float(denominator or 1) == 0 or not math.isfinite(number := float(numerator) / float(denominator or 1)):
         raise ValueError
     return number
 

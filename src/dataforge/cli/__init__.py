@@ -41,9 +41,7 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
 
     @app.callback()
     def root(
-        version: Annotated[
-            bool, typer.Option("--version", help="Show the version.", callback=show_version)
-        ] = False,
+        version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=show_version)] = False,
     ) -> None:
         pass
 

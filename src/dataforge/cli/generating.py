@@ -26,16 +26,12 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Choice(Settings):
     kind: str | None = option(None, "What to make. With --help, shows its options.", metavar="|".join(KINDS))
-    recipe: str | None = option(
-        None, f"Many jobs at once: a TOML file, or {', '.join(BUILT_IN)}.", metavar="NAME"
-    )
+    recipe: str | None = option(None, f"Many jobs at once: a TOML file, or {', '.join(BUILT_IN)}.", metavar="NAME")
 
 
 def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
     choice = [parameter(spec) for spec in _Choice.options().values()]
-    common = [
-        parameter(spec) for settings in (JobOptions, RunOptions) for spec in settings.options().values()
-    ]
+    common = [parameter(spec) for settings in (JobOptions, RunOptions) for spec in settings.options().values()]
     add_command(app, "generate", generate, [*choice, *_kind_parameters(arguments), *common])
     add_command(app, "fetch", fetch, [*choice, *_kind_parameters(arguments)])
 
@@ -45,9 +41,7 @@ def _kind_parameters(arguments: Sequence[str]) -> list[inspect.Parameter]:
     words = [part for argument in arguments for part in argument.split("=", 1)]
     chosen = next((KINDS.get(name) for before, name in zip(words, words[1:]) if before == "--kind"), None)
     shown = chosen.options() if chosen else {}
-    hidden = {
-        name: spec for kind in KINDS.values() for name, spec in kind.options().items() if name not in shown
-    }
+    hidden = {name: spec for kind in KINDS.values() for name, spec in kind.options().items() if name not in shown}
     return [*map(parameter, shown.values()), *(parameter(spec, hidden=True) for spec in hidden.values())]
 
 
@@ -64,9 +58,7 @@ def generate(kind: str | None = None, recipe: str | None = None, **options: Any)
         raise UsageError(f"Give either --kind ({', '.join(KINDS)}) or --recipe.")
     from dataforge.engine import api
 
-    results: Any = (
-        api.generate(kind, **options) if kind is not None else api.generate_recipe(str(recipe), **options)
-    )
+    results: Any = api.generate(kind, **options) if kind is not None else api.generate_recipe(str(recipe), **options)
     (_print_estimates if options.get("dry_run") else _print_results)(results)
 
 

@@ -40,11 +40,7 @@ def inspect(
             show("  " + ", ".join(f"{name} {value}" for name, value in kind.items() if value is not None))
         show(f"{summary['samples']} samples in {summary['shards']} shards, {decimal(summary['bytes'])}")
         sizes = [f"{size} ({count})" for size, count in summary["sizes"].items()]
-        show(
-            f"Sizes: {', '.join(sizes[:5])}"
-            + (f" and {len(sizes) - 5} more" if len(sizes) > 5 else "")
-            + "\n"
-        )
+        show(f"Sizes: {', '.join(sizes[:5])}" + (f" and {len(sizes) - 5} more" if len(sizes) > 5 else "") + "\n")
         rows = [(c["name"], c["id"], f"{c['share']:.2%}", c["images"]) for c in summary["classes"]]
         print_table(["class", "id", "pixels", "images"], rows) if rows else show("No labels.")
         if failures := [f"{failure['source']}: {failure['reason']}" for failure in summary["failures"]]:
@@ -74,9 +70,7 @@ def preview(
 def export(
     shards: Shards,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The new data root.")],
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier export of other shards.")
-    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export of other shards.")] = False,
 ) -> None:
     """Write a set as image and label files, under the source's own names.
 

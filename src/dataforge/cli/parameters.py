@@ -30,9 +30,7 @@ def parameter(option: Option, *, hidden: bool = False) -> inspect.Parameter:
     if option.repeatable:
         help += " Repeatable."
     default = typer.Option(None, names, help=help, metavar=metavar, hidden=hidden, show_default=False)
-    return inspect.Parameter(
-        option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def add_command(

@@ -44,9 +44,7 @@ def generate_recipe(
 
 
 def _places(input: Location, output: Location) -> dict[str, str]:
-    return {
-        name: os.fspath(place) for name, place in (("input", input), ("output", output)) if place is not None
-    }
+    return {name: os.fspath(place) for name, place in (("input", input), ("output", output)) if place is not None}
 
 
 def _generate(

@@ -47,9 +47,7 @@ class Backlog:
         elif not task.trial and losses == _LOSSES_BEFORE_TRIALS:
             self._on_trial[task.shard] = task
             self._trials_left[task.shard] = len(task.records)
-            self.waiting.extendleft(
-                dataclasses.replace(task, records=[one], trial=True) for one in task.records
-            )
+            self.waiting.extendleft(dataclasses.replace(task, records=[one], trial=True) for one in task.records)
         elif losses == _LOSSES_BEFORE_GIVING_UP:
             self.given_up[task.shard] = reason
             self._open -= 1

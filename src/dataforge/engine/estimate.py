@@ -49,6 +49,4 @@ def estimate(plan: Plan, options: RunOptions, progress: Progress) -> Estimate:
         progress.say(message)
     images = samples * len(task.variants)
     size = round(images * (sum(sizes) / max(1, len(sizes)) + _TAR_BYTES_PER_SAMPLE))
-    return Estimate(
-        plan.name, plan.root.url, images, len(own) * len(task.variants), size, seconds * samples, tried
-    )
+    return Estimate(plan.name, plan.root.url, images, len(own) * len(task.variants), size, seconds * samples, tried)

@@ -56,9 +56,7 @@ class Task:
     planned: dict[str, Any]  # by key
     variants: list[str]
     inputs: dict[str, str]  # by variant: a fingerprint of the records' files and of the plan
-    excluded: dict[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # key -> why it fails without being tried
+    excluded: dict[str, str] = dataclasses.field(default_factory=dict)  # key -> why it fails without being tried
     trial: bool = False  # make the samples, but write nothing
 
     @property

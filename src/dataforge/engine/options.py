@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from dataforge.errors import UsageError, unknown
@@ -42,9 +42,7 @@ class RunOptions(Settings):
 
     device: Device = option("auto", "auto takes GPUs if there are any.")
     workers: int | None = option(None, "Default: one per GPU, or as many as fit. 0 works without Ray.", low=0)
-    address: str | None = option(
-        None, "Join this Ray cluster. Default: a private local Ray.", metavar="HOST:PORT"
-    )
+    address: str | None = option(None, "Join this Ray cluster. Default: a private local Ray.", metavar="HOST:PORT")
     part: str | None = option(None, "Make every N-th shard from I (0-based), for job arrays.", metavar="I/N")
     timeout: float = option(3600.0, "Seconds without progress before a worker counts as lost.", low=1)
     dry_run: bool = option(False, "Estimate counts, disk and time from a few samples. Writes no shards.")
@@ -68,17 +66,16 @@ def split_off(settings: type[Settings], values: Mapping[str, Any]) -> tuple[dict
     return own, {name: value for name, value in values.items() if name not in own}
 
 
-def check_names(values: Mapping[str, Any]) -> None:
+def check_names(names: Iterable[str]) -> None:
     """Refuses a name that no kind knows, with the nearest one that some kind does."""
-    known = [name for settings in (JobOptions, RunOptions, *KINDS.values()) for name in settings.options()]
-    for name in values:
+    owners: list[type[Settings]] = [JobOptions, RunOptions, *KINDS.values()]
+    known = dict.fromkeys(name for settings in owners for name in settings.options())
+    for name in names:
         if name not in known:
-            raise unknown("option", flag(name), map(flag, dict.fromkeys(known)))
+            raise unknown("option", flag(name), map(flag, known))
 
 
 def make_job(kind: Kind | str, values: Mapping[str, Any]) -> tuple[Kind, JobOptions]:
     common, rest = split_off(JobOptions, values)
-    check_names(
-        {name: value for name, value in rest.items() if isinstance(kind, str) or name not in kind.options()}
-    )
+    check_names(name for name in rest if isinstance(kind, str) or name not in kind.options())
     return make_kind(kind, rest), JobOptions(**common)

@@ -118,6 +118,4 @@ def _check_place(store: Store, options: JobOptions) -> None:
     else:
         clash = any(store.url == source.url for source in inputs)
     if clash:
-        raise UsageError(
-            f"--output {store} holds the input. Give a new folder, which may lie inside the input."
-        )
+        raise UsageError(f"--output {store} holds the input. Give a new folder, which may lie inside the input.")

@@ -16,9 +16,7 @@ from dataforge.settings import flag
 BUILT_IN = {path.stem: path for path in sorted((ASSETS / "recipes").glob("*.toml"))}
 
 
-def read_recipe(
-    recipe: str, given: Mapping[str, Any], *, complete: bool = True
-) -> dict[str, tuple[Kind, JobOptions]]:
+def read_recipe(recipe: str, given: Mapping[str, Any], *, complete: bool = True) -> dict[str, tuple[Kind, JobOptions]]:
     """Each job by name. A job's own keys come first, then the options `given`, then the recipe's top keys.
 
     `complete` insists on the options that the recipe `needs`.
@@ -32,11 +30,7 @@ def read_recipe(
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     tables = top.pop("jobs", None)
-    if (
-        not isinstance(tables, dict)
-        or not tables
-        or not all(isinstance(job, dict) for job in tables.values())
-    ):
+    if not isinstance(tables, dict) or not tables or not all(isinstance(job, dict) for job in tables.values()):
         raise UsageError(f"{path} has no jobs. Each is a table such as [jobs.my-name], with a kind.")
     needs = top.pop("needs", None) if recipe in BUILT_IN else None
     if complete and needs and not given.keys() & set(needs["one-of"]):
@@ -52,7 +46,7 @@ def read_recipe(
                 raise UsageError("A job's name is its folder: use letters, digits, '-', '_' and '.'.")
             if misplaced := split_off(RunOptions, top | own)[0]:
                 raise UsageError(f"{flag(next(iter(misplaced)))} belongs on the command line.")
-            check_names({key: value for key, value in (top | own).items() if key != "kind"})
+            check_names(key for key in top | own if key != "kind")
             if not isinstance(kind := own.pop("kind", top.get("kind")), str):
                 raise UsageError('It needs a kind, such as kind = "voronoi".')
             takes = JobOptions.options() | kind_named(kind).options()

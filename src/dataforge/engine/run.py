@@ -62,9 +62,7 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
     return results
 
 
-def _start_runner(
-    jobs: list[Job], options: RunOptions, progress: Progress, stack: contextlib.ExitStack
-) -> Runner:
+def _start_runner(jobs: list[Job], options: RunOptions, progress: Progress, stack: contextlib.ExitStack) -> Runner:
     runner: Runner = InlineRunner(options.device, progress.say)
     if jobs and options.workers != 0:
         from dataforge.engine.scheduler import start_pool
@@ -80,9 +78,7 @@ def _claim(plan: Plan) -> None:
         try:
             output.claim(plan.job.options.overwrite)
         except OSError as error:
-            raise UsageError(
-                f"Cannot write to --output {output.store}: {error.strerror or error}."
-            ) from error
+            raise UsageError(f"Cannot write to --output {output.store}: {error.strerror or error}.") from error
 
 
 def _make(runner: Runner, plan: Plan, tasks: list[Task], progress: Progress, done: int) -> dict[int, str]:

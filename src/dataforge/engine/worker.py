@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -35,9 +36,7 @@ class Worker:
         self._job = job
         self._threads = job.codec_threads(threads)
         self._messages: deque[str] = deque()
-        context = Context(
-            job.options.seed, device, threads, job.dataset.classes, self._messages.append, share
-        )
+        context = Context(job.options.seed, device, threads, job.dataset.classes, self._messages.append, share, math.prod(job.dataset.size))
         self._transform = job.kind.load(context)
 
     def take_messages(self) -> list[str]:
@@ -99,9 +98,7 @@ class Worker:
             good = [item for item in batch if not isinstance(item.prepared, Failure)]
             results = self._applied(good, variants)
             for item, variant in itertools.product(batch, variants):
-                yield _Made(
-                    item, variant, item.prepared if isinstance(item.prepared, Failure) else next(results)
-                )
+                yield _Made(item, variant, item.prepared if isinstance(item.prepared, Failure) else next(results))
 
     def _applied(self, batch: list[_Decoded], variants: list[str]) -> Iterator[Sample | Failure]:
         """One result for each sample and variant. After an error, those that are left are tried one by one."""

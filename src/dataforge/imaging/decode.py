@@ -54,9 +54,7 @@ def open_picture(file: IO[bytes], max_pixels: int = MAX_PIXELS) -> ImageFile.Ima
             break
     else:
         empty = not file.seek(0, io.SEEK_END)
-        raise SampleError(
-            "the file is empty" if empty else "not a readable PNG, JPEG, WebP, TIFF, BMP or PNM"
-        )
+        raise SampleError("the file is empty" if empty else "not a readable PNG, JPEG, WebP, TIFF, BMP or PNM")
     if picture.width * picture.height > max_pixels:
         raise SampleError(f"{picture.width}x{picture.height} is over the limit of {max_pixels // 10**6} MP")
     return picture
@@ -78,9 +76,7 @@ def decode_picture(picture: Image.Image) -> Decoded:
         raise SampleError("floating-point pixels have no known range. Save it with 8 or 16 bits")
     with _damage_as_sample_error():
         direct = picture.mode == "RGB" or picture.mode.startswith("I")
-        return Decoded(
-            _as_rgb(np.array(picture if direct else picture.convert("RGB"))), _orientation(picture)
-        )
+        return Decoded(_as_rgb(np.array(picture if direct else picture.convert("RGB"))), _orientation(picture))
 
 
 def decode_label(data: bytes) -> Decoded:
@@ -106,7 +102,7 @@ def decode_label(data: bytes) -> Decoded:
 
 def _orientation(picture: Image.Image) -> int:
     """Call after loading: Pillow turns a TIFF itself, and then drops the tag."""
-    orientation = picture.getexif().get(ExifTags.Base.Orientation)
+    orientation = picture.getexif().get(ExifTags.Base.Orientation, UPRIGHT)
     return orientation if orientation in range(1, 9) else UPRIGHT
 
 

@@ -45,9 +45,7 @@ def _about_equal(label: np.ndarray, image: np.ndarray) -> bool:
     return all(abs(a - b) <= SIZE_TOLERANCE * b for a, b in zip(size_of(label), size_of(image)))
 
 
-def resize_image(
-    image: np.ndarray, size: Size, method: Image.Resampling = Image.Resampling.BILINEAR
-) -> np.ndarray:
+def resize_image(image: np.ndarray, size: Size, method: Image.Resampling = Image.Resampling.BILINEAR) -> np.ndarray:
     """Antialiased."""
     if size == size_of(image):
         return image

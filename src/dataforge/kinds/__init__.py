@@ -5,12 +5,14 @@ from typing import Any
 
 from dataforge.errors import UsageError, unknown
 from dataforge.kinds.base import Kind
+from dataforge.kinds.corrupt import Corrupt
+from dataforge.kinds.eed import EED
 from dataforge.kinds.original import Original
 from dataforge.kinds.shuffle import Shuffle
 from dataforge.kinds.voronoi import Voronoi
 from dataforge.settings import flag
 
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Original, Voronoi, Shuffle)}
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Original, Voronoi, EED, Shuffle, Corrupt)}
 
 
 def kind_named(name: str) -> type[Kind]:
@@ -24,7 +26,5 @@ def make_kind(kind: Kind | str, values: Mapping[str, Any]) -> Kind:
     settings = kind_named(kind) if isinstance(kind, str) else type(kind)
     for name in values.keys() - settings.options().keys():
         if owners := [other for other in KINDS if name in KINDS[other].options()]:
-            raise UsageError(
-                f"{flag(name)} is an option of --kind {' and '.join(owners)}, not of {settings.name}."
-            )
+            raise UsageError(f"{flag(name)} is an option of --kind {' and '.join(owners)}, not of {settings.name}.")
     return settings.from_values(values if isinstance(kind, str) else {**kind.values(), **values})

@@ -23,6 +23,7 @@ class Context:
     classes: "tuple[LabelClass, ...]"
     warn: Say  # each distinct message reaches the user once
     samples: int = 1  # roughly how many this worker will make
+    pixels: int = 1 << 20  # of a typical one
 
 
 class Transform:
@@ -86,9 +87,7 @@ class Kind(Settings):
     def survey(self, sample: "Sample") -> Any:
         """A small finding that JSON can hold."""
 
-    def plan(
-        self, findings: Mapping[str, Any], seed: int, dataset: "DatasetInfo"
-    ) -> tuple[Self, dict[str, Any]]:
+    def plan(self, findings: Mapping[str, Any], seed: int, dataset: "DatasetInfo") -> tuple[Self, dict[str, Any]]:
         """From each key's finding: the final settings, and `Sample.planned` for each key."""
         return self, {}
 

@@ -33,6 +33,4 @@ def merge_boxes(groups: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.n
     order = np.argsort(groups, kind="stable")
     distinct, counts = runs(groups[order])
     first, boxes = np.cumsum(counts) - counts, boxes[order]
-    return distinct, np.hstack(
-        [np.minimum.reduceat(boxes[:, :2], first), np.maximum.reduceat(boxes[:, 2:], first)]
-    )
+    return distinct, np.hstack([np.minimum.reduceat(boxes[:, :2], first), np.maximum.reduceat(boxes[:, 2:], first)])

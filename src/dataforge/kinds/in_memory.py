@@ -35,9 +35,7 @@ def apply(
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise UsageError(f"The image must be uint8, H x W x 3, not {image.dtype} of shape {image.shape}.")
     if label is not None and (label.dtype != np.uint8 or label.shape != image.shape[:2]):
-        raise UsageError(
-            f"The label must be uint8 of shape {image.shape[:2]}, not {label.dtype} of {label.shape}."
-        )
+        raise UsageError(f"The label must be uint8 of shape {image.shape[:2]}, not {label.dtype} of {label.shape}.")
     size = Size(image.shape[1], image.shape[0])
     dataset = DatasetInfo("array", "folder", "all", label is not None, coloured(classes), size=size)
     settings = _resolved(make_kind(kind, options), dataset)
@@ -47,9 +45,7 @@ def apply(
     if settings.surveys:
         settings, planned = settings.plan({key: settings.survey(sample)}, seed, dataset)
         sample = sample.replace(planned=planned.get(key))
-    transform = _loaded(
-        settings, seed, "cuda" if settings.uses_gpu and usable_gpus(device) else "cpu", dataset.classes
-    )
+    transform = _loaded(settings, seed, "cuda" if settings.uses_gpu and usable_gpus(device) else "cpu", dataset.classes)
     (twin,) = transform.apply([transform.prepare(sample)], [settings.variant])
     return twin if settings.keeps_labels else twin.replace(label=None)
 

@@ -22,9 +22,7 @@ class ShardDataset(Dataset[Any]):
     (uint8, H x W, 255 = ignore). `transform` takes that dict and returns whatever the trainer wants.
     """
 
-    def __init__(
-        self, path: Location | Sequence[Location], transform: Callable[[Item], Any] | None = None
-    ) -> None:
+    def __init__(self, path: Location | Sequence[Location], transform: Callable[[Item], Any] | None = None) -> None:
         self.sets = open_together(path)
         self.transform = transform
         self.classes = self.sets[0].manifest.class_names
@@ -67,11 +65,7 @@ def open_together(path: Location | Sequence[Location]) -> list[ShardSet]:
     for other in sets[1:]:
         first, second = sets[0].manifest, other.manifest
         if first.labelled != second.labelled:
-            raise UsageError(
-                f"Only one of {sets[0].store} and {other.store} has labels, so they cannot be mixed."
-            )
+            raise UsageError(f"Only one of {sets[0].store} and {other.store} has labels, so they cannot be mixed.")
         if first.labelled and first.class_names != second.class_names:
-            raise UsageError(
-                f"{sets[0].store} and {other.store} have different classes, so they cannot be mixed."
-            )
+            raise UsageError(f"{sets[0].store} and {other.store} have different classes, so they cannot be mixed.")
     return sets

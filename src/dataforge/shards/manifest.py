@@ -48,10 +48,7 @@ class Manifest:
         return [label_class.name for label_class in self.classes]
 
     def to_json(self) -> dict[str, Any]:
-        named = {
-            name: [row._asdict() for row in getattr(self, name)]
-            for name in ("classes", "failures", "shardlist")
-        }
+        named = {name: [row._asdict() for row in getattr(self, name)] for name in ("classes", "failures", "shardlist")}
         return {"format_version": FORMAT_VERSION, "wids_version": 1, **vars(self), **named}
 
     def write(self, store: Store) -> None:
@@ -64,9 +61,7 @@ class Manifest:
         if not isinstance(stored, dict) or "format_version" not in stored:
             raise _no_manifest(store)
         if stored["format_version"] != FORMAT_VERSION:
-            raise UsageError(
-                f"{store} has shard format {stored['format_version']}. Upgrade dataforge to read it."
-            )
+            raise UsageError(f"{store} has shard format {stored['format_version']}. Upgrade dataforge to read it.")
         try:
             fields = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
             fields["classes"] = tuple(LabelClass(c["name"], tuple(c["colour"])) for c in stored["classes"])
@@ -94,9 +89,7 @@ def sets_within(store: Store) -> list[str]:
 
 def _no_manifest(store: Store) -> UsageError:
     if holds_shards(store):
-        return UsageError(
-            f"{store} is unfinished: it has no valid {MANIFEST}. Run the command that made it again."
-        )
+        return UsageError(f"{store} is unfinished: it has no valid {MANIFEST}. Run the command that made it again.")
     if inner := sets_within(store):
         return UsageError(f"{store} holds several sets. Name one of them, such as {store.url_of(inner[0])}.")
     return UsageError(f"There are no dataforge shards in {store}. Make them with `dataforge generate`.")

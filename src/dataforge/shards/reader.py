@@ -26,9 +26,7 @@ class ShardSet:
         self.store = open_store(location)
         self.manifest = Manifest.read(self.store)
         self.shards = self.manifest.shardlist
-        if wrong := [
-            f"{name}: {problem}" for name, problem in wrong_sizes(self.store, self.manifest).items()
-        ]:
+        if wrong := [f"{name}: {problem}" for name, problem in wrong_sizes(self.store, self.manifest).items()]:
             raise UsageError(f"{self.store} is damaged. {REMEDY}{listed(wrong)}")
         self._starts = [0, *itertools.accumulate(shard.nsamples for shard in self.shards)]
         self._entries: dict[str, list[Entry]] = {}
@@ -79,13 +77,9 @@ class ShardSet:
 
     def decode(self, shard: ShardInfo, entry: Entry, image: bytes, label: bytes | None) -> Sample:
         try:
-            return Sample(
-                entry.key, decode_image(image).pixels, None if label is None else decode_label(label).pixels
-            )
+            return Sample(entry.key, decode_image(image).pixels, None if label is None else decode_label(label).pixels)
         except SampleError as error:
-            raise DataforgeError(
-                f"{entry.key} in {self.store.url_of(shard.url)}: {error}. {REMEDY}"
-            ) from None
+            raise DataforgeError(f"{entry.key} in {self.store.url_of(shard.url)}: {error}. {REMEDY}") from None
 
     def meta(self, index: int) -> dict[str, Any]:
         shard, entry = self.locate(index)

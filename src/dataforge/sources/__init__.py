@@ -41,9 +41,7 @@ def open_source(
     else:
         chosen = layout or ("folder" if labels else detect_layout(root))
     if chosen != "folder" and (labels or classes):
-        raise UsageError(
-            f"--labels and --classes are for a plain folder, but {input} has the layout {chosen}."
-        )
+        raise UsageError(f"--labels and --classes are for a plain folder, but {input} has the layout {chosen}.")
 
     if not root or chosen == "shards":
         return open_shards(input, split)

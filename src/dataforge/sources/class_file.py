@@ -25,16 +25,12 @@ def read_class_file(path: Path) -> tuple[tuple[LabelClass, ...], dict[Colour, in
         raise UsageError(f"{path} gives colours, but none in the line '{lines[given.index(None)]}'.")
     if all(numbered := [_NUMBERED.fullmatch(name) for name in names]):
         if [int(match[1]) for match in numbered if match] != list(range(len(names))):
-            raise UsageError(
-                f"{path} numbers its classes, but not 0, 1, 2 and so on. List every id from 0, in order."
-            )
+            raise UsageError(f"{path} numbers its classes, but not 0, 1, 2 and so on. List every id from 0, in order.")
         names = tuple(match[2] for match in numbered if match)
     for value, count in Counter([*names, *filter(None, given)]).items():
         if count > 1:
             raise UsageError(f"{path} has {value!r} {count} times. Give each class its own name and colour.")
-    classes = tuple(
-        LabelClass(name, given[index] or distinct_colour(index)) for index, name in enumerate(names)
-    )
+    classes = tuple(LabelClass(name, given[index] or distinct_colour(index)) for index, name in enumerate(names))
     return classes, {colour: index for index, colour in enumerate(given)} if all(given) else None
 
 

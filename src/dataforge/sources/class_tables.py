@@ -71,8 +71,6 @@ VOC = coloured(["background", *_VOC_OBJECTS])
 CONTEXT_59 = coloured(_CONTEXT_59)
 CONTEXT_59_IDS = in_order(list(_CONTEXT_59.values()), highest=459, void=0)
 CONTEXT_33 = coloured(_CONTEXT_33)
-CONTEXT_33_IDS = in_order(
-    [_CONTEXT_59[name.replace("dining", "")] for name in _CONTEXT_33], highest=459, void=0
-)
+CONTEXT_33_IDS = in_order([_CONTEXT_59[name.replace("dining", "")] for name in _CONTEXT_33], highest=459, void=0)
 
 ADE20K = coloured(read_lines(ASSETS / "ade20k-classes.txt"))

@@ -60,9 +60,7 @@ class Coding:
         return ids[which].repeat(lengths).reshape(stored.shape[:2])
 
 
-def in_order(
-    stored_ids: Sequence[int], highest: int, void: int = IGNORE, *, red_channel: bool = False
-) -> Coding:
+def in_order(stored_ids: Sequence[int], highest: int, void: int = IGNORE, *, red_channel: bool = False) -> Coding:
     """`stored_ids[i]` is train id i."""
     return Coding({stored: i for i, stored in enumerate(stored_ids)}, highest, void, red_channel=red_channel)
 

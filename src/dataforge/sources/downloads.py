@@ -19,9 +19,7 @@ def detect_layout(root: Path) -> str:
     found = [
         name
         for name, layout in LAYOUTS.items()
-        if any(
-            _has_marker(root / base, marker) for base in ("", *layout.wrappers) for marker in layout.markers
-        )
+        if any(_has_marker(root / base, marker) for base in ("", *layout.wrappers) for marker in layout.markers)
     ]
     if len(found) > 1:
         raise UsageError(f"{root} could be read as {' or '.join(found)}. Choose with --layout.")
@@ -38,30 +36,22 @@ def _has_marker(folder: Path, marker: str | Palette) -> bool:
                 colours = picture.getpalette() if picture.mode == "P" else None
         except (SampleError, OSError):
             continue
-        return bool(
-            colours and all(tuple(colours[3 * i : 3 * i + 3]) == c for i, c in marker.entries.items())
-        )
+        return bool(colours and all(tuple(colours[3 * i : 3 * i + 3]) == c for i, c in marker.entries.items()))
     return False
 
 
 def open_download(root: Path, layout: Layout, wanted_split: str | None) -> Source:
     available = [name for name in layout.splits if _Split(root, layout, name).exists()]
     if not available:
-        expected = " and ".join(
-            paths[0].format(split="<split>") for paths in (layout.images, layout.lists) if paths
-        )
-        raise UsageError(
-            f"{root} lacks the {layout.name} images. Unpack them there, so that it holds {expected}."
-        )
+        expected = " and ".join(paths[0].format(split="<split>") for paths in (layout.images, layout.lists) if paths)
+        raise UsageError(f"{root} lacks the {layout.name} images. Unpack them there, so that it holds {expected}.")
     split = _Split(root, layout, choose_split(wanted_split, available, root))
 
     image_folder = split.find(layout.images) or ""
     images = split.named_files(image_folder, layout.image_suffix, IMAGE_EXTENSIONS)
     chosen, labels = layout.labels[0], None
     if split.name not in layout.unlabelled:
-        chosen, labels = max(
-            ((kind, split.labels(kind)) for kind in layout.labels), key=lambda both: len(both[1])
-        )
+        chosen, labels = max(((kind, split.labels(kind)) for kind in layout.labels), key=lambda both: len(both[1]))
         if not labels:
             raise UsageError(
                 f"{root} lacks the {layout.name} labels, {split.filled(chosen.folder)}/*{chosen.ending}. Unpack "
@@ -80,9 +70,7 @@ class _Split:
         self.root, self.layout, self.name = root, layout, name
         path = self.find(layout.lists)
         # Some lists give paths, and the label's beside the image's.
-        self.listed = (
-            {PurePosixPath(line.split()[0]).stem for line in read_lines(root / path)} if path else None
-        )
+        self.listed = {PurePosixPath(line.split()[0]).stem for line in read_lines(root / path)} if path else None
 
     def filled(self, pattern: str) -> str:
         return pattern.format(split=self.layout.splits[self.name])

@@ -34,22 +34,16 @@ def open_folder(
     else:
         images, masks = list_files(root, without=labels), list_files(labels, without=root) if labels else []
     if not images:
-        raise UsageError(
-            f"There are no images in {root}. Give --input a dataset's root or a folder of images."
-        )
+        raise UsageError(f"There are no images in {root}. Give --input a dataset's root or a folder of images.")
     if not labels and not trust_names:
         _refuse_masks_among_images(root, images)
 
     folders = {image.partition("/")[0] for image in images}
     if folders <= SPLIT_NAMES:
         split = choose_split(split, sorted(folders), root)
-        images, masks = (
-            [path for path in paths if path.startswith(f"{split}/")] for paths in (images, masks)
-        )
+        images, masks = ([path for path in paths if path.startswith(f"{split}/")] for paths in (images, masks))
     elif split not in (None, "train", WHOLE):
-        raise UsageError(
-            f"{root} is not divided into splits. Leave out --split, or give --input that split's folder."
-        )
+        raise UsageError(f"{root} is not divided into splits. Leave out --split, or give --input that split's folder.")
     else:
         split = WHOLE
 

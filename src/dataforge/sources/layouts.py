@@ -33,9 +33,7 @@ class Layout:
     labels: tuple[Labels, ...]  # the first that has the most files is used
     exported: int = -1  # which of `labels` `dataforge export` writes
     image_suffix: str = ""  # between the shared name and the extension
-    splits: Mapping[str, str] = dataclasses.field(
-        default_factory=lambda: {s: s for s in ("train", "val", "test")}
-    )
+    splits: Mapping[str, str] = dataclasses.field(default_factory=lambda: {s: s for s in ("train", "val", "test")})
     unlabelled: tuple[str, ...] = ("test",)
     parts: tuple[str, ...] = ("",)  # subfolders that the image folder and the label folder both have
     lists: tuple[str, ...] = ()  # text files that name a split's images; `dataforge export` writes the last

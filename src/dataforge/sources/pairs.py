@@ -39,9 +39,7 @@ def pair(images: Named, labels: Named | None, keys_under: str = "") -> tuple[lis
             rivals = printable(", ".join(found + partners))
             reason = f"it is unclear which of these belong together: {rivals}" if partners else "has no label"
             unpaired += [Failure(printable(image), reason) for image in found]
-    unpaired += [
-        Failure(printable(label), "has no image") for found in label_files.values() for label in found
-    ]
+    unpaired += [Failure(printable(label), "has no image") for found in label_files.values() for label in found]
     return records, unpaired
 
 

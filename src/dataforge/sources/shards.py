@@ -19,8 +19,7 @@ def open_shards(location: str, split: str | None) -> Source:
     if split:
         choose_split(split, [made.split], location)
     records = [
-        Record(entry.key, entry.source, (shard, entry._replace(pixels=[])))
-        for shard, entry in shards.all_entries()
+        Record(entry.key, entry.source, (shard, entry._replace(pixels=[]))) for shard, entry in shards.all_entries()
     ]
     info = DatasetInfo(made.dataset, made.layout, made.split, made.labelled, made.classes, tuple(made.kinds))
     return Source(info, ShardReader(shards.store), records)

@@ -33,9 +33,7 @@ def export_set(location: str, folder: Path, *, overwrite: bool = False, quiet: b
     layout = LAYOUTS.get(manifest.layout)
     samples = [(shard, entry, _names(entry.source, manifest)) for shard, entry in shards.all_entries()]
     texts = _text_files(manifest, sorted(names.id for *_, names in samples))
-    files = [names.image for *_, names in samples] + [
-        names.label for _, entry, names in samples if entry.label
-    ]
+    files = [names.image for *_, names in samples] + [names.label for _, entry, names in samples if entry.label]
     if len(set(files)) < len(files):
         raise UsageError(f"Two samples of {location} have the same source, so they cannot both be exported.")
     _claim(folder, dict.fromkeys(files, manifest.hash) | dict.fromkeys(texts, ""), overwrite)
@@ -50,9 +48,7 @@ def export_set(location: str, folder: Path, *, overwrite: bool = False, quiet: b
         if entry.label:
             label = shards.member(shard, entry.label)
             if layout:
-                label = png.encode(
-                    layout.labels[layout.exported].coding.to_stored(decode_label(label).pixels)
-                )
+                label = png.encode(layout.labels[layout.exported].coding.to_stored(decode_label(label).pixels))
             write(names.label, label)
 
     with Progress(quiet) as progress:
@@ -66,15 +62,8 @@ def export_set(location: str, folder: Path, *, overwrite: bool = False, quiet: b
 
 def _names(source: str, manifest: Manifest) -> _Names:
     path = PurePosixPath(source)
-    if (
-        not path.name
-        or PureWindowsPath(source).anchor
-        or ".." in PureWindowsPath(source).parts
-        or "\0" in source
-    ):
-        raise UsageError(
-            f"The sample {source!r} has a path that leads out of its dataset. Nothing was exported."
-        )
+    if not path.name or PureWindowsPath(source).anchor or ".." in PureWindowsPath(source).parts or "\0" in source:
+        raise UsageError(f"The sample {source!r} has a path that leads out of its dataset. Nothing was exported.")
     layout = LAYOUTS.get(manifest.layout)
     if not layout:
         return _Names(f"images/{path}", f"labels/{path.with_suffix('.png')}", path.stem)
@@ -87,9 +76,7 @@ def _names(source: str, manifest: Manifest) -> _Names:
                 name = str(inner.with_suffix("")).removesuffix(layout.image_suffix)
                 image = f"{layout.images[0].format(split=split)}/{inner}"
                 return _Names(image, f"{labels.folder.format(split=split)}/{name}{labels.ending}", name)
-    raise UsageError(
-        f"The sample {source!r} does not belong to the layout {layout.name}. Nothing was exported."
-    )
+    raise UsageError(f"The sample {source!r} does not belong to the layout {layout.name}. Nothing was exported.")
 
 
 def _text_files(manifest: Manifest, ids: list[str]) -> dict[str, str]:
@@ -97,9 +84,7 @@ def _text_files(manifest: Manifest, ids: list[str]) -> dict[str, str]:
     if layout and layout.lists and manifest.split in layout.splits:
         return {layout.lists[-1].format(split=manifest.split): "".join(f"{id}\n" for id in ids)}
     if not layout and manifest.labelled:
-        return {
-            "classes.txt": "".join("{} {} {} {}\n".format(name, *colour) for name, colour in manifest.classes)
-        }
+        return {"classes.txt": "".join("{} {} {} {}\n".format(name, *colour) for name, colour in manifest.classes)}
     return {}
 
 
@@ -114,9 +99,7 @@ def _claim(folder: Path, wanted: dict[str, str], overwrite: bool) -> None:
     for name, hash in wanted.items():
         if os.path.lexists(folder / name):
             if name not in written:
-                raise UsageError(
-                    f"{folder / name} exists, and no export wrote it. Export into another folder."
-                )
+                raise UsageError(f"{folder / name} exists, and no export wrote it. Export into another folder.")
             if written[name] != hash and not overwrite:
                 raise UsageError(
                     f"{folder / name} was exported from other shards. Choose another folder, or --overwrite."

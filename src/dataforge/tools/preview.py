@@ -56,11 +56,7 @@ def _cells(image: Image.Image, meta: dict[str, Any], zoom: float) -> Image.Image
     """Cells that were changed are tinted; those left alone are grey."""
     cells = cell_map(np.array(meta["sites"]) * zoom, *image.size)
     styles = meta.get("styles", [True] * len(meta["sites"]))
-    tints = np.array(
-        [distinct_colour(cell) if style else (200, 200, 200) for cell, style in enumerate(styles)]
-    )
+    tints = np.array([distinct_colour(cell) if style else (200, 200, 200) for cell, style in enumerate(styles)])
     pixels = 0.6 * tints[cells] + 0.4 * np.array(ImageOps.grayscale(image))[..., None]
-    pixels[
-        (np.diff(cells, axis=0, prepend=cells[:1]) != 0) | (np.diff(cells, axis=1, prepend=cells[:, :1]) != 0)
-    ] = 0
+    pixels[(np.diff(cells, axis=0, prepend=cells[:1]) != 0) | (np.diff(cells, axis=1, prepend=cells[:, :1]) != 0)] = 0
     return Image.fromarray(pixels.astype(np.uint8))

@@ -19,9 +19,7 @@ def summarize(location: str, verify: bool = False) -> dict[str, Any]:
     if verify:
         hashes = map_ahead(store.sha256, [shard.url for shard in manifest.shardlist], usable_cores())
         wrong = {
-            shard.url: "wrong SHA-256"
-            for shard, found in zip(manifest.shardlist, hashes)
-            if found != shard.sha256
+            shard.url: "wrong SHA-256" for shard, found in zip(manifest.shardlist, hashes) if found != shard.sha256
         }
         damaged = wrong | damaged
     sizes, pixels, images = Counter[str](), Counter[int](), Counter[int]()
@@ -33,16 +31,11 @@ def summarize(location: str, verify: bool = False) -> dict[str, Any]:
     total = pixels.total()
     names = [*enumerate(manifest.class_names), (IGNORE, "(ignored)")] if total else []
     return {
-        **{
-            name: getattr(manifest, name)
-            for name in ("dataset", "layout", "split", "kinds", "settings", "samples")
-        },
+        **{name: getattr(manifest, name) for name in ("dataset", "layout", "split", "kinds", "settings", "samples")},
         "shards": len(manifest.shardlist),
         "bytes": sum(shard.filesize for shard in manifest.shardlist),
         "sizes": dict(sizes.most_common()),
-        "classes": [
-            {"id": id, "name": name, "share": pixels[id] / total, "images": images[id]} for id, name in names
-        ],
+        "classes": [{"id": id, "name": name, "share": pixels[id] / total, "images": images[id]} for id, name in names],
         "failures": [failure._asdict() for failure in manifest.failures],
         "verified": verify and not damaged,
         "damaged": [f"{name}: {problem}" for name, problem in damaged.items()],

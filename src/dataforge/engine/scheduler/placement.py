@@ -46,7 +46,4 @@ def place(job: Job, nodes: Sequence[Node], options: RunOptions, *, strict: bool 
     turns = turns[: min(job.shards, options.workers or job.shards)]
     counts = {index: number + 1 for number, index in turns}
     device = "cuda" if on_gpu else "cpu"
-    return [
-        Seat(nodes[index], number, device, max(1, nodes[index].cores // counts[index]))
-        for number, index in turns
-    ]
+    return [Seat(nodes[index], number, device, max(1, nodes[index].cores // counts[index])) for number, index in turns]

@@ -95,9 +95,7 @@ class Pool:
                 self._lose(member, "its node left the cluster")
             elif member.greeted and (member.tasks or not member.ready) and now - member.heard > timeout:
                 self._lose(member, f"no progress for {timeout:g} s, the --timeout")
-        self._seats = place(
-            self._job, [node for node in nodes if node.id not in self._left_out], self._options
-        )
+        self._seats = place(self._job, [node for node in nodes if node.id not in self._left_out], self._options)
         taken = {(member.seat.node.id, member.seat.number) for member in self._members}
         wanted = len(self._backlog.waiting) - sum(not member.tasks for member in self._members)
         free = [seat for seat in self._seats if (seat.node.id, seat.number) not in taken]

@@ -68,9 +68,7 @@ def private_ray(cores: int, gpus: int, memory: int) -> Iterator[None]:
         import ray
 
         if ray.is_initialized():
-            raise UsageError(
-                'Ray is already running in this process. Use it with address="auto", or pass workers=0.'
-            )
+            raise UsageError('Ray is already running in this process. Use it with address="auto", or pass workers=0.')
         with _connection(
             address="local",
             num_cpus=cores,
@@ -140,7 +138,7 @@ def _signals_deferred() -> Iterator[None]:
 
 
 def _reload_credentials() -> None:
-    from ray._raylet import AuthenticationTokenLoader, Config
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()

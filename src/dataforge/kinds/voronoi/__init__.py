@@ -24,9 +24,7 @@ class Voronoi(Kind):
 
     n: int = option(16, "Cells per image.", low=1, high=100_000)
     p: float = option(1.0, "The chance that a cell is stylized.", low=0, high=1)
-    styles: str | None = option(
-        None, "A folder of paintings. Default: the built-in styles.", metavar="FOLDER"
-    )
+    styles: str | None = option(None, "A folder of paintings. Default: the built-in styles.", metavar="FOLDER")
     stylizer: str | None = option(
         None,
         "The paper's model (default with --styles), the built-in one (default without), or your own.",
@@ -60,14 +58,10 @@ class Voronoi(Kind):
             raise UsageError("--style-size must be 0, or at least 16.")
         if self.styles is None:
             if self._model != "compact":
-                raise UsageError(
-                    f"--stylizer {self._model} needs --styles: the built-in styles fit only compact."
-                )
+                raise UsageError(f"--stylizer {self._model} needs --styles: the built-in styles fit only compact.")
             if self.style_size != _STYLE_SIZE:
                 raise UsageError("--style-size needs --styles: the built-in styles have a fixed size.")
-            say(
-                "Using the built-in compact stylizer and styles. For the paper's model, give --styles FOLDER."
-            )
+            say("Using the built-in compact stylizer and styles. For the paper's model, give --styles FOLDER.")
         paintings = None if self.styles is None else Paintings.find(self.styles, self.style_size)
         return dataclasses.replace(self, weights=find_weights(self._model, say), paintings=paintings)
 

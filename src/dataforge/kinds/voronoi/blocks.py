@@ -79,9 +79,7 @@ def block_places(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return codes // _PLANE, codes % _PLANE // _ROW, codes % _ROW
 
 
-def needed_blocks(
-    layers: Sequence[Layer], source: Grid, planes: np.ndarray, boxes: np.ndarray
-) -> list[np.ndarray]:
+def needed_blocks(layers: Sequence[Layer], source: Grid, planes: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
     """The codes that each layer must compute, for the last to be right in `boxes`.
 
     A box is left, top, right, bottom, inclusive, and lies within one block.
@@ -119,9 +117,7 @@ def convolve(
     # Libraries prepare each new batch size at some cost, so only a few sizes are used.
     step = 128 if device.type == "cuda" else 4
     padded = np.pad(codes, (0, -count % step), mode="edge")
-    neighbours = np.searchsorted(
-        source.codes, (padded % _PLANE if restyle else padded)[:, None] + _NEIGHBOURS
-    )
+    neighbours = np.searchsorted(source.codes, (padded % _PLANE if restyle else padded)[:, None] + _NEIGHBOURS)
     table = np.column_stack([*block_places(padded), np.minimum(neighbours, len(source.codes) - 1)])
     places = upload(table, device)
     down = _axis(grid.height, grid.side, grid.in_fours, layer.upsamples, True, device)
@@ -132,17 +128,13 @@ def convolve(
         starts = (part[:, 3:] * grid.side**2).view(-1, 3, 3).gather(1, y[:, 0, :, None].expand(-1, -1, 3))
         starts += y[:, 1, :, None]
         index = starts.gather(2, x[:, 0, None, :].expand(-1, y.shape[2], -1)).add_(x[:, 1, None, :])
-        gathered = (
-            source.values.view(-1, channels).index_select(0, index.view(-1)).view(*index.shape, channels)
-        )
+        gathered = source.values.view(-1, channels).index_select(0, index.view(-1)).view(*index.shape, channels)
         return (restyle(gathered, part[:, 0]) if restyle else gathered).permute(0, 3, 1, 2)
 
     def compute(part: Tensor) -> Tensor:
         """blocks x height x width x channels, before the ReLU on a CPU."""
         if device.type == "cuda" and not layer.last:
-            result = torch.cudnn_convolution_relu(
-                patches(part), layer.weight, layer.bias, (1, 1), (0, 0), (1, 1), 1
-            )
+            result = torch.cudnn_convolution_relu(patches(part), layer.weight, layer.bias, (1, 1), (0, 0), (1, 1), 1)
         else:
             result = functional.conv2d(patches(part), layer.weight, layer.bias, stride=2 if layer.last else 1)
         if layer.pools:
@@ -165,9 +157,7 @@ def convolve(
 
 
 @functools.lru_cache(maxsize=4096)
-def _axis(
-    length: int, side: int, in_fours: bool, upsamples: bool, down: bool, device: torch.device
-) -> Tensor:
+def _axis(length: int, side: int, in_fours: bool, upsamples: bool, down: bool, device: torch.device) -> Tensor:
     """blocks x 3 x window: for each pixel that a block reads along one axis, which of the three neighbouring
     blocks stores it, its offset there, and whether it lies beyond the image.
     """

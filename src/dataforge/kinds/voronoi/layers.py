@@ -36,9 +36,7 @@ def encoder_layers(network: Stylizer) -> list[Layer]:
 
 def decoder_layers(network: Stylizer) -> list[Layer]:
     """They give grey levels, unclipped."""
-    *layers, last = [
-        _after_upsampling(layer) if layer.upsamples else layer for layer in _plain_layers(network.decoder)
-    ]
+    *layers, last = [_after_upsampling(layer) if layer.upsamples else layer for layer in _plain_layers(network.decoder)]
     # Three outputs leave most of a vector unit idle, so four pixels are computed at once.
     weight = functional.pad(last.weight * 255, (0, 0, 0, 0, 0, 0, 0, CHANNELS - 3))
     weight = torch.cat([functional.pad(weight, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)])

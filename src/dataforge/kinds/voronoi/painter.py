@@ -47,9 +47,7 @@ class Painter:
             raise NotFiniteError
         return style.numpy()
 
-    def paint(
-        self, image: np.ndarray, planes: np.ndarray, styles: np.ndarray, alpha: float, scale: int
-    ) -> np.ndarray:
+    def paint(self, image: np.ndarray, planes: np.ndarray, styles: np.ndarray, alpha: float, scale: int) -> np.ndarray:
         """`image` (uint8 H x W x 3) with style `styles[i]` wherever `planes` (H x W) is i, and as it is at -1."""
         original = upload(image, self.device)
         enlarged, fine = original, planes
@@ -76,15 +74,11 @@ class Painter:
         """From H x W x 3 grey levels. A side under `MIN_SIDE` is lengthened with its last pixels."""
         for axis in (0, 1):
             if (length := image.shape[axis]) < MIN_SIDE:
-                image = image.index_select(
-                    axis, torch.arange(MIN_SIDE, device=self.device).clamp(max=length - 1)
-                )
+                image = image.index_select(axis, torch.arange(MIN_SIDE, device=self.device).clamp(max=length - 1))
         height, width = image.shape[:2]
         padded = functional.pad(image, (0, CHANNELS - 3, 0, -width % BLOCK, 0, -height % BLOCK))
         rows, columns = len(padded) // BLOCK, padded.shape[1] // BLOCK
-        values = (
-            padded.view(rows, BLOCK, columns, BLOCK, CHANNELS).transpose(1, 2).reshape(-1, BLOCK**2, CHANNELS)
-        )
+        values = padded.view(rows, BLOCK, columns, BLOCK, CHANNELS).transpose(1, 2).reshape(-1, BLOCK**2, CHANNELS)
         codes = block_codes(0, np.arange(rows)[:, None], np.arange(columns)).ravel()
         return Map(Grid(width, height, BLOCK), codes, values.to(self.dtype).sub_(128).div_(128))
 
@@ -97,16 +91,10 @@ class Painter:
         corners = np.column_stack([columns, rows]) * _FEATURE_SIDE
         last = (image.grid.width - 1) // 8, (image.grid.height - 1) // 8
         boxes = np.hstack([corners, np.minimum(corners + _FEATURE_SIDE - 1, last)])
-        for tile_row, tile_column in itertools.product(
-            range(0, tall, tile_height), range(0, wide, tile_width)
-        ):
-            tile = boxes.reshape(tall, wide, 4)[tile_row:, tile_column:][:tile_height, :tile_width].reshape(
-                -1, 4
-            )
+        for tile_row, tile_column in itertools.product(range(0, tall, tile_height), range(0, wide, tile_width)):
+            tile = boxes.reshape(tall, wide, 4)[tile_row:, tile_column:][:tile_height, :tile_width].reshape(-1, 4)
             features = image
-            for layer, codes in zip(
-                self._encoder, needed_blocks(self._encoder, image.grid, np.zeros(1), tile)
-            ):
+            for layer, codes in zip(self._encoder, needed_blocks(self._encoder, image.grid, np.zeros(1), tile)):
                 features = convolve(features, layer, codes, self._scratch)
             yield features
 
@@ -119,9 +107,7 @@ class Painter:
         assert values is not None
         return Map(tile.grid, image.codes, values)
 
-    def _decode(
-        self, features: Map, planes: np.ndarray, on_device: Tensor, styles: Tensor, alpha: float
-    ) -> Tensor:
+    def _decode(self, features: Map, planes: np.ndarray, on_device: Tensor, styles: Tensor, alpha: float) -> Tensor:
         """float32 H x W x 4 grey levels; 0 where `planes` is -1."""
         pieces = zip(_split(features.codes, self.budget), features.values.split(self.budget))
         mean, deviation = _statistics(Map(features.grid, codes, values) for codes, values in pieces)
@@ -135,9 +121,7 @@ class Painter:
         rows, columns = -(-height // BLOCK), -(-width // BLOCK)
         half = BLOCK // 2  # the last layer leaves 2 x 2 pixels together
         owners = functional.pad(on_device, (0, -width % BLOCK, 0, -height % BLOCK), value=-1)
-        owners = (
-            owners.view(rows, half, 2, columns, half, 2).permute(0, 3, 1, 4, 2, 5).reshape(-1, BLOCK**2, 1)
-        )
+        owners = owners.view(rows, half, 2, columns, half, 2).permute(0, 3, 1, 4, 2, 5).reshape(-1, BLOCK**2, 1)
         canvas = torch.zeros(rows * columns, BLOCK**2, CHANNELS, device=self.device)
         for wanted, boxes in self._decoding_passes(planes):
             first, *rest = needed_blocks(self._decoder, features.grid, block_places(wanted)[0], boxes)
@@ -146,9 +130,7 @@ class Painter:
                 decoded = convolve(decoded, layer, codes, self._scratch)
             plane, row, column = block_places(decoded.codes)
             own, block = upload(np.stack([plane, row * columns + column]), self.device)
-            canvas.index_add_(
-                0, block, decoded.values.float().masked_fill_(owners[block] != own[:, None, None], 0)
-            )
+            canvas.index_add_(0, block, decoded.values.float().masked_fill_(owners[block] != own[:, None, None], 0))
         pixels = canvas.view(rows, columns, half, half, 2, 2, CHANNELS).permute(0, 2, 4, 1, 3, 5, 6)
         return pixels.reshape(rows * BLOCK, columns * BLOCK, CHANNELS)[:height, :width]
 

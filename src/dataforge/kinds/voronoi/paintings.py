@@ -63,8 +63,6 @@ class Paintings:
     @staticmethod
     def _shrink_while_decoding(picture: Image.Image) -> None:
         if (excess := math.sqrt(picture.width * picture.height / _LARGE)) > 1:
-            picture.draft(
-                None, (math.ceil(picture.width / excess / 2), math.ceil(picture.height / excess / 2))
-            )
+            picture.draft(None, (math.ceil(picture.width / excess / 2), math.ceil(picture.height / excess / 2)))
         if picture.width * picture.height > MAX_PIXELS:
             raise SampleError(f"it is over the limit of {MAX_PIXELS // 10**6} MP. Save it as a JPEG")

@@ -38,9 +38,7 @@ def built_in_styles() -> Styles:
         return Styles(json.loads(file.metadata()["names"]), file.get_tensor("statistics").__getitem__)
 
 
-def painted_styles(
-    paintings: Paintings, measure: Callable[[np.ndarray], np.ndarray], model: str, warn: Say
-) -> Styles:
+def painted_styles(paintings: Paintings, measure: Callable[[np.ndarray], np.ndarray], model: str, warn: Say) -> Styles:
     """Cached on disk under `model`, one file per painting, which any number of runs may share."""
     cache = cache_folder("styles") / digest(model, paintings.side)[:16]
 
@@ -65,9 +63,7 @@ def painted_styles(
             with written_whole(target, durable=False) as temporary, temporary.open("wb") as file:
                 np.save(file, style)
         except OSError as error:
-            warn(
-                f"Styles cannot be cached in {cache}: {error.strerror}. Set DATAFORGE_CACHE to another folder."
-            )
+            warn(f"Styles cannot be cached in {cache}: {error.strerror}. Set DATAFORGE_CACHE to another folder.")
         return style
 
     return Styles(paintings.names, statistics)

@@ -57,9 +57,7 @@ class VoronoiTransform(Transform):
             # A generator per cell, so that a bad painting changes no other cell's draw.
             names[cell], style = self._styles.draw(generator(self._seed, sample.key, "voronoi", cell))
             styles.append(style)
-        planes = (
-            cells if stylized.all() else np.where(stylized, stylized.cumsum() - 1, -1).astype(np.int32)[cells]
-        )
+        planes = cells if stylized.all() else np.where(stylized, stylized.cumsum() - 1, -1).astype(np.int32)[cells]
         return Drawn(sample.replace(drawn={"sites": sites.tolist(), "styles": names}), planes, styles)
 
     def apply_one(self, prepared: Drawn) -> Sample:

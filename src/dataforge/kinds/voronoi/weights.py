@@ -54,9 +54,7 @@ def find_weights(stylizer: str, say: Say) -> Weights:
 def _identity(files: tuple[Path, ...]) -> str:
     """By content, so that the same weights are the same job wherever they lie."""
     hashes = [file_digest(file) for file in files]
-    name = {(file_digest(COMPACT),): "compact", tuple(VGG19_FILES.values()): "vgg19"}.get(
-        tuple(hashes), "custom"
-    )
+    name = {(file_digest(COMPACT),): "compact", tuple(VGG19_FILES.values()): "vgg19"}.get(tuple(hashes), "custom")
     return f"{name}:{digest(hashes)[:16]}"
 
 
