@@ -19,7 +19,7 @@ _ALPHA = float32(0.49)
 Taps = tuple[float32, ...]
 
 # Reference counts are off in these functions: threads would contend for them in every row.
-_row_loop = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
+_row_loop = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 def diffuse(

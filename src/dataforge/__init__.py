@@ -9,15 +9,20 @@ from dataforge.version import __version__
 
 if TYPE_CHECKING:
     from dataforge.engine.api import generate, generate_recipe
+    from dataforge.evaluation.api import evaluate
     from dataforge.kinds.in_memory import apply
     from dataforge.shards.dataset import ShardDataset
     from dataforge.shards.stream import ShardStream
+    from dataforge.training.api import train, train_stylizer
 
 # Imported on first use, so that the command line starts at once.
 _LATE = {
     "ShardDataset": "shards.dataset",
     "ShardStream": "shards.stream",
     "apply": "kinds.in_memory",
+    "evaluate": "evaluation.api",
+    "train": "training.api",
+    "train_stylizer": "training.api",
     "generate": "engine.api",
     "generate_recipe": "engine.api",
 }
@@ -36,8 +41,11 @@ __all__ = [
     "Voronoi",
     "__version__",
     "apply",
+    "evaluate",
     "generate",
     "generate_recipe",
+    "train",
+    "train_stylizer",
 ]
 
 

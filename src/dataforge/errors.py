@@ -1,7 +1,7 @@
 """The errors that users meet. Each message is a whole sentence with the file or option and the remedy."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 class DataforgeError(Exception):
@@ -36,3 +36,9 @@ def listed(lines: Sequence[str], most: int = 10) -> str:
     """The first few of `lines`, indented, to follow a sentence."""
     rest = [f"... and {len(lines) - most} more"] if len(lines) > most else []
     return "".join(f"\n  {line}" for line in [*lines[:most], *rest])
+
+
+def differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
+    """The settings that differ, to follow a sentence."""
+    names = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+    return listed([f"{name}: {old.get(name)} there, {new.get(name)} now" for name in names])

@@ -53,6 +53,10 @@ def coloured(names: Iterable[str]) -> tuple[LabelClass, ...]:
     return tuple(LabelClass(name, distinct_colour(index)) for index, name in enumerate(names))
 
 
+def unnamed_classes(count: int) -> tuple[LabelClass, ...]:
+    return coloured(f"class {id}" for id in range(count))
+
+
 def paint_label(label: np.ndarray, colours: Iterable[Colour]) -> np.ndarray:
     """uint8 H x W x 3. Ids without a colour are black."""
     palette = np.zeros((256, 3), np.uint8)

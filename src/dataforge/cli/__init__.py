@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from dataforge.cli import generating, looking
+from dataforge.cli import generating, looking, modelling
 from dataforge.errors import DataforgeError
 from dataforge.machine import keep_freed_memory
 from dataforge.progress import as_text
@@ -47,6 +47,7 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
 
     generating.add_commands(app, arguments)
     looking.add_commands(app)
+    modelling.add_commands(app)
     return app
 
 

@@ -11,7 +11,7 @@ from dataforge.engine.plan import Plan
 from dataforge.hashing import digest
 from dataforge.kinds.base import Kind
 from dataforge.machine import usable_cores
-from dataforge.sample import IGNORE, coloured
+from dataforge.sample import IGNORE, unnamed_classes
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import Failure, Receipt, is_done
 from dataforge.threads import map_ahead
@@ -120,7 +120,7 @@ class Ledger:
             labelled=dataset.labelled and kind.keeps_labels,
             kinds=[*dataset.kinds, _described(kind, output)],
             settings=output.identity | kind.identity(),
-            classes=dataset.classes or coloured(f"class {id}" for id in range(highest_id + 1)),
+            classes=dataset.classes or unnamed_classes(highest_id + 1),
             failures=failures,
             versions={"dataforge": __version__}
             | {name: importlib.metadata.version(name) for name in ("numpy", "torch", "pillow", "isal")},

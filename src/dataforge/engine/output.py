@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from dataforge.errors import UsageError, listed
+from dataforge.errors import UsageError, differences
 from dataforge.files import STATE_FOLDER
 from dataforge.hashing import digest
 from dataforge.shards.manifest import CARD, CARD_MARK, MANIFEST, SHARD_NAME, Manifest
@@ -90,14 +90,10 @@ class Output:
         if not others and not self._other_shards():
             return
         old = self.store.read_json(f"{STATE_FOLDER}/job-{others[0]}.json") if others else None
-        changes = [
-            f"{name}: {old.get(name)} there, {self.identity.get(name)} now"
-            for name in (dict.fromkeys([*self.identity, *old]) if old else [])
-            if old and old.get(name) != self.identity.get(name)
-        ]
         raise UsageError(
             f"{self.store} holds shards that were made with other settings. "
-            f"Choose another --output, or replace them with --overwrite.{listed(changes)}"
+            "Choose another --output, or replace them with --overwrite."
+            f"{differences(old, self.identity) if old else ''}"
         )
 
     def _remove_others(self) -> None:

@@ -36,7 +36,15 @@ class Worker:
         self._job = job
         self._threads = job.codec_threads(threads)
         self._messages: deque[str] = deque()
-        context = Context(job.options.seed, device, threads, job.dataset.classes, self._messages.append, share, math.prod(job.dataset.size))
+        context = Context(
+            job.options.seed,
+            device,
+            threads,
+            job.dataset.classes,
+            self._messages.append,
+            share,
+            math.prod(job.dataset.size),
+        )
         self._transform = job.kind.load(context)
 
     def take_messages(self) -> list[str]:

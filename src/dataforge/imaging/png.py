@@ -6,7 +6,7 @@ Any PNG reader opens it. Its regular shape also lets us read it back with one in
 import struct
 
 import numpy as np
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB = 0, 2
@@ -43,7 +43,7 @@ def decode_own(data: bytes, max_pixels: int) -> np.ndarray | None:
         if isal_zlib.decompressobj().decompress(stream, 1) != bytes([_UP]):
             return None
         inflated = isal_zlib.decompress(stream, bufsize=size)  # checks the stream's Adler-32
-    except igzip_lib.IsalError:
+    except isal_zlib.error:  # type: ignore[misc]
         return None
     if len(inflated) != size:
         return None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from dataforge.errors import UsageError
 from dataforge.files import STATE_FOLDER
-from dataforge.sample import LabelClass
+from dataforge.sample import DatasetInfo, LabelClass, unnamed_classes
 from dataforge.shards.receipt import Failure
 from dataforge.shards.store import Store
 
@@ -46,6 +46,19 @@ class Manifest:
     @property
     def class_names(self) -> list[str]:
         return [label_class.name for label_class in self.classes]
+
+    @property
+    def has_unnamed_classes(self) -> bool:
+        """Its classes are then only those up to the highest id that it holds."""
+        return self.classes == unnamed_classes(len(self.classes))
+
+    @property
+    def info(self) -> DatasetInfo:
+        return DatasetInfo(self.dataset, self.layout, self.split, self.labelled, self.classes, tuple(self.kinds))
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in ("dataset", "layout", "split", "name", "hash")}
 
     def to_json(self) -> dict[str, Any]:
         named = {name: [row._asdict() for row in getattr(self, name)] for name in ("classes", "failures", "shardlist")}

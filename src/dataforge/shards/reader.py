@@ -7,22 +7,26 @@ import itertools
 import json
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from dataforge.errors import DataforgeError, SampleError, UsageError, listed
 from dataforge.imaging.decode import decode_image, decode_label, open_picture
 from dataforge.imaging.labels import pixels_per_id
-from dataforge.sample import Sample
+from dataforge.sample import NO_IMAGE, LabelClass, Sample
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import Entry, Receipt, Span
 from dataforge.shards.store import Store, open_store
+
+Location = str | os.PathLike[str]
 
 REMEDY = "Copy the set again, or run the command that made it again."
 
 
 class ShardSet:
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: Location) -> None:
         self.store = open_store(location)
         self.manifest = Manifest.read(self.store)
         self.shards = self.manifest.shardlist
@@ -75,9 +79,15 @@ class ShardSet:
         label = self.member(shard, entry.label) if entry.label and with_label else None
         return self.decode(shard, entry, self.member(shard, entry.image), label)
 
-    def decode(self, shard: ShardInfo, entry: Entry, image: bytes, label: bytes | None) -> Sample:
+    def label(self, index: int) -> np.ndarray:
+        shard, entry = self.locate(index)
+        assert entry.label, "the set is unlabelled"
+        return np.asarray(self.decode(shard, entry, None, self.member(shard, entry.label)).label)
+
+    def decode(self, shard: ShardInfo, entry: Entry, image: bytes | None, label: bytes | None) -> Sample:
         try:
-            return Sample(entry.key, decode_image(image).pixels, None if label is None else decode_label(label).pixels)
+            pixels = NO_IMAGE if image is None else decode_image(image).pixels
+            return Sample(entry.key, pixels, None if label is None else decode_label(label).pixels)
         except SampleError as error:
             raise DataforgeError(f"{entry.key} in {self.store.url_of(shard.url)}: {error}. {REMEDY}") from None
 
@@ -94,3 +104,42 @@ def wrong_sizes(store: Store, manifest: Manifest) -> dict[str, str]:
         for shard in manifest.shardlist
         if sizes.get(shard.url) != shard.filesize
     }
+
+
+def open_labelled(location: Location, option: str) -> ShardSet:
+    shards = ShardSet(location)
+    if not shards.manifest.labelled or not shards.manifest.classes:
+        raise UsageError(f"{option} {location} has no labels. Make it from a labelled split, or with --labels.")
+    return shards
+
+
+def open_together(path: Location | Sequence[Location]) -> list[ShardSet]:
+    """Opens sets that are to be read as one."""
+    sets = [ShardSet(location) for location in ([path] if isinstance(path, str | os.PathLike) else path)]
+    common_classes(sets)
+    return sets
+
+
+def common_classes(sets: Sequence[ShardSet]) -> tuple[LabelClass, ...]:
+    """Refuses sets whose labels do not mean the same."""
+    if not sets:
+        raise UsageError("No set was named. Give at least one folder of shards.")
+    first = sets[0].manifest
+    for other in sets[1:]:
+        both = f"{sets[0].store} and {other.store}"
+        if first.labelled != other.manifest.labelled:
+            raise UsageError(f"Only one of {both} has labels, so they cannot be mixed.")
+        unnamed = first.has_unnamed_classes and other.manifest.has_unnamed_classes
+        if first.labelled and not unnamed and first.class_names != other.manifest.class_names:
+            raise UsageError(f"{both} have different classes, so they cannot be mixed.")
+    return max((shards.manifest.classes for shards in sets), key=len)
+
+
+def locate_among(sets: Sequence[ShardSet], index: int) -> tuple[ShardSet, int]:
+    """The set that holds sample `index` of them all, and its index there."""
+    within = range(sum(map(len, sets)))[index]
+    for shards in sets:
+        if within < len(shards):
+            break
+        within -= len(shards)
+    return shards, within

@@ -9,9 +9,9 @@ from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
 from dataforge.hashing import generator
-from dataforge.shards.dataset import Item, Location, as_item, open_together
+from dataforge.shards.dataset import Item, as_item
 from dataforge.shards.manifest import ShardInfo
-from dataforge.shards.reader import ShardSet
+from dataforge.shards.reader import Location, ShardSet, open_together
 from dataforge.shards.receipt import Entry
 
 _READ_BYTES = 32 << 20

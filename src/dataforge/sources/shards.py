@@ -5,7 +5,7 @@ import json
 
 from dataforge.errors import SampleError
 from dataforge.imaging.decode import decode_image, decode_label
-from dataforge.sample import NO_IMAGE, DatasetInfo, Sample
+from dataforge.sample import NO_IMAGE, Sample
 from dataforge.settings import Size
 from dataforge.shards.manifest import MANIFEST
 from dataforge.shards.reader import ShardSet
@@ -21,8 +21,7 @@ def open_shards(location: str, split: str | None) -> Source:
     records = [
         Record(entry.key, entry.source, (shard, entry._replace(pixels=[]))) for shard, entry in shards.all_entries()
     ]
-    info = DatasetInfo(made.dataset, made.layout, made.split, made.labelled, made.classes, tuple(made.kinds))
-    return Source(info, ShardReader(shards.store), records)
+    return Source(made.info, ShardReader(shards.store), records)
 
 
 @dataclasses.dataclass(frozen=True)

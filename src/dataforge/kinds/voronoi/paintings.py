@@ -28,10 +28,10 @@ class Paintings:
     identity: str
 
     @classmethod
-    def find(cls, folder: str, side: int) -> Self:
+    def find(cls, folder: str, side: int, option: str = "--styles") -> Self:
         root = Path(folder).expanduser().absolute()
         if not root.is_dir():
-            raise UsageError(f"--styles {folder} is not a folder.")
+            raise UsageError(f"{option} {folder} is not a folder.")
         names = tuple(list_files(root))
         sizes = [os.path.getsize(path) if os.path.exists(path := f"{root}/{name}") else 0 for name in names]  # noqa: PTH110, PTH202
         paintings = cls(root, names, side, f"{len(names)} paintings:{digest(names, sizes)[:16]}")
@@ -41,7 +41,7 @@ class Paintings:
                 return paintings
             except SampleError:
                 continue
-        raise UsageError(f"There is no readable picture in --styles {folder}.")
+        raise UsageError(f"There is no readable picture in {option} {folder}.")
 
     def read(self, name: str) -> np.ndarray:
         """uint8 H x W x 3, at the style size."""

@@ -1,0 +1,1 @@
+"""Scoring models on shards: mIoU, shape bias, robustness and attacks, and the report."""

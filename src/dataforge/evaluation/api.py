@@ -1,0 +1,126 @@
+"""`dataforge.evaluate`."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dataforge.compute import Compute, computing
+from dataforge.errors import UsageError, unknown
+from dataforge.evaluation import passes
+from dataforge.evaluation.metrics import CDSB_NORMS
+from dataforge.evaluation.options import EvalOptions
+from dataforge.evaluation.page import Examples, write_page
+from dataforge.evaluation.predictors import Predictor, check_classes, load_predictor
+from dataforge.evaluation.saved import SavedPredictions
+from dataforge.evaluation.scoring import Exam, dg_means
+from dataforge.evaluation.twins import Corrupted, open_twin
+from dataforge.files import written_whole
+from dataforge.imaging.geometry import size_of
+from dataforge.models.inference import Inference
+from dataforge.progress import Progress
+from dataforge.settings import Size
+from dataforge.shards.reader import ShardSet, open_labelled
+
+
+def evaluate(*, quiet: bool = False, **values: Any) -> dict[str, Any]:
+    """Takes the options of `dataforge eval`. Writes the report, and returns what `report.json` holds."""
+    options = EvalOptions.from_values(values)
+    with computing(options.device, options.precision) as compute, Progress(quiet or not compute.leads) as progress:
+        notes: list[str] = []
+        exams = _exams(options, compute, notes)
+        predictors = [_predictor(name, options, exams, progress) for name in dict.fromkeys(options.model)]
+        saved = [(name, exam, SavedPredictions(name, exam.data)) for name in options.predictions for exam in exams]
+        folder = _report_folder(options.output)
+        total = sum(exam.images for exam in exams) * (len(predictors) + len(options.predictions))
+        progress.begin(total, "images")
+        results, done = [], 0
+        examples = {exam.name: Examples(exam.data) for exam in exams}
+
+        def tick(images: int) -> None:
+            nonlocal done
+            progress.update(done := min(total, done + images))
+
+        for predictor in predictors:
+            predictor.network.to(compute.device, memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
+            for exam in exams:
+                results.append(exam.result(predictor, compute, tick))
+                for index, sample in enumerate(examples[exam.name].samples):
+                    (ids,) = passes.predicted_labels(predictor, [passes.as_tensors(sample)[0]], exam.data, compute)
+                    examples[exam.name].add(index, predictor.name, ids.byte().cpu().numpy())
+            predictor.network.cpu()
+        for name, exam, files in saved:
+            confusion = passes.saved_confusion(files, exam.data, compute, tick)
+            results.append(exam.basic_result(name, confusion, _ignored(options, exam.data)))
+            for index, sample in enumerate(examples[exam.name].samples):
+                examples[exam.name].add(index, name, files.read(index, size_of(sample.image)))
+
+        for result in results:
+            if left_out := result["unscored_classes"]:
+                count = len(result["iou"]) - len(left_out)
+                notes.append(f"{result['model']} is scored on {count} classes, without {', '.join(left_out)}.")
+        report = {"results": results, "dg_mean": dg_means(results), "notes": list(dict.fromkeys(notes))}
+        report = json.loads(json.dumps(report), parse_constant=lambda name: None)  # JSON has no NaN
+        if compute.leads:
+            with written_whole(folder / "report.json") as temporary:
+                temporary.write_text(json.dumps(report, indent=1) + "\n")
+            write_page(folder / "report.html", report, examples)
+    return report
+
+
+def _exams(options: EvalOptions, compute: Compute, notes: list[str]) -> list[Exam]:
+    exams = [Exam(name, open_labelled(name, "--data"), options.fgsm) for name in dict.fromkeys(options.data)]
+    sets = [exam.data for exam in exams]
+    if options.shape and options.texture:
+        shape, data = open_twin(options.shape, "--shape", "eed", sets)
+        exam = exams[sets.index(data)]
+        exam.cues = shape, open_twin(options.texture, "--texture", "shuffle", [data])[0]
+        exam.norms = CDSB_NORMS.get(data.manifest.layout)
+        if options.shape_norm and options.texture_norm:
+            exam.norms = options.shape_norm, options.texture_norm
+        if not exam.norms:
+            notes.append(f"CDSB has no published constants for {exam.name}. Give --shape-norm and --texture-norm.")
+    if options.corrupted:
+        corrupted = Corrupted.from_shards(options.corrupted, sets)
+        exams[sets.index(corrupted.data)].corrupted = corrupted
+        if not corrupted.is_standard:
+            notes.append(f"Robustness is over the {len(corrupted.pairs)} sets in --corrupted, not the paper's 44.")
+    for exam in exams:
+        _ignored(options, exam.data)
+        if options.corruptions and not exam.corrupted:
+            exam.corrupted = Corrupted.in_memory(exam.data, options.seed, compute.cores)
+    return exams
+
+
+def _predictor(name: str, options: EvalOptions, exams: list[Exam], progress: Progress) -> Predictor:
+    predictor = load_predictor(name, progress.say)
+    for exam in exams:
+        if predictor.classes:
+            check_classes(name, predictor.classes, exam.data, strict=predictor.strict)
+    inference = Inference() if options.whole else predictor.inference
+    if window := options.window:
+        stride = options.stride or Size(window.width * 3 // 4, window.height * 3 // 4)
+        inference = dataclasses.replace(inference, window=window, stride=stride)
+    unscored = predictor.unscored | _ignored(options, exams[0].data)
+    return dataclasses.replace(predictor, inference=inference, unscored=unscored)
+
+
+def _ignored(options: EvalOptions, data: ShardSet) -> frozenset[int]:
+    names = data.manifest.class_names
+    for name in options.ignore_class:
+        if name not in names:
+            raise unknown("--ignore-class", name, names)
+    return frozenset(map(names.index, options.ignore_class))
+
+
+def _report_folder(output: str) -> Path:
+    folder = Path(output).expanduser()
+    if "://" in output:
+        raise UsageError(f"--output {output} must be a folder on a disk.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot use --output {output} as a folder: {error.strerror}.") from None
+    return folder

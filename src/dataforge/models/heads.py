@@ -1,0 +1,98 @@
+"""Heads. Each maps a backbone's four feature maps to logits."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def resized(maps: Tensor, size: Sequence[int]) -> Tensor:
+    if tuple(maps.shape[-2:]) == tuple(size):
+        return maps
+    return functional.interpolate(maps, tuple(size), mode="bilinear")
+
+
+def cbr(before: int, after: int, kernel: int = 1, rate: int = 1, groups: int = 1) -> nn.Sequential:
+    """Convolution, BatchNorm, ReLU."""
+    convolution = nn.Conv2d(before, after, kernel, 1, rate * (kernel // 2), rate, groups, bias=False)
+    nn.init.kaiming_normal_(convolution.weight, mode="fan_in" if groups > 1 else "fan_out")
+    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+
+
+def _separable(before: int, after: int, rate: int = 1) -> nn.Sequential:
+    return nn.Sequential(cbr(before, before, 3, rate, groups=before), cbr(before, after))
+
+
+def _scores(before: int, classes: int, kernel: int = 1, rate: int = 1) -> nn.Conv2d:
+    convolution = nn.Conv2d(before, classes, kernel, padding=rate * (kernel // 2), dilation=rate)
+    nn.init.normal_(convolution.weight, std=0.01)
+    nn.init.zeros_(convolution.get_parameter("bias"))
+    return convolution
+
+
+def _classifier(before: int, classes: int) -> nn.Sequential:
+    return nn.Sequential(nn.Dropout2d(0.1), _scores(before, classes))
+
+
+class _Pyramid(nn.Module):
+    """Atrous spatial pyramid: parallel branches, joined by a 3x3."""
+
+    def __init__(self, before: int, width: int, rates: Sequence[int], pooled: bool) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList([cbr(before, width), *(_separable(before, width, rate) for rate in rates)])
+        self.pooled = cbr(before, width) if pooled else None
+        self.join = cbr(width * (len(self.branches) + pooled), width, 3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        maps = [branch(features) for branch in self.branches]
+        if self.pooled:
+            whole = self.pooled(features.mean((2, 3), keepdim=True)).expand_as(maps[0])
+            maps.append(whole.contiguous(memory_format=torch.channels_last))
+        return self.join(torch.cat(maps, 1))
+
+
+class DeepLabV3Plus(nn.Module):
+    def __init__(self, channels: Sequence[int], classes: int, stride: int) -> None:
+        super().__init__()
+        width = channels[3] // 4
+        self.pyramid = _Pyramid(channels[3], width, [rate * 8 // stride for rate in (12, 24, 36)], pooled=True)
+        self.detail = cbr(channels[0], 48)
+        self.refine = nn.Sequential(_separable(width + 48, width), _separable(width, width))
+        self.classifier = _classifier(width, classes)
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        context = resized(self.pyramid(features[3]), features[0].shape[2:])
+        return self.classifier(self.refine(torch.cat([context, self.detail(features[0])], 1)))
+
+
+class Auxiliary(nn.Module):
+    def __init__(self, channels: Sequence[int], classes: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(cbr(channels[2], channels[2] // 4, 3), _classifier(channels[2] // 4, classes))
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        return self.layers(features[2])
+
+
+class DeepLabV2(nn.Module):
+    def __init__(self, channels: Sequence[int], classes: int, stride: int, rates: Sequence[int]) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(_scores(channels[3], classes, 3, rate * 8 // stride) for rate in rates)
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        return torch.stack([branch(features[3]) for branch in self.branches]).sum(0)
+
+
+class Fusion(nn.Module):
+    """SegFormer's and DAFormer's head: every stage to 256 channels at stride 4, then one fusion of them all."""
+
+    def __init__(self, channels: Sequence[int], classes: int, *, linear: bool, pyramid: bool) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(nn.Conv2d(count, 256, 1) if linear else cbr(count, 256) for count in channels)
+        self.fuse = _Pyramid(1024, 256, (6, 12, 18), pooled=False) if pyramid else cbr(1024, 256)
+        self.classifier = _classifier(256, classes)
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        maps = [resized(stage(one), features[0].shape[2:]) for stage, one in zip(self.stages, features)]
+        return self.classifier(self.fuse(torch.cat(maps, 1)))

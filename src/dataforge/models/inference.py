@@ -1,0 +1,64 @@
+"""Running a network on a whole image: resized or not, at once or in windows."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn import functional
+
+from dataforge.models.heads import resized
+from dataforge.settings import Size
+
+Network = Callable[[Tensor], Tensor]  # N x 3 x H x W grey levels to logits, at any resolution
+
+_SMALLEST_SIDE = 64  # that every network takes, also at half size
+
+
+def fitted(size: Size, box: Size, factor: float = 1) -> Size:
+    """`size` scaled to fit in `box`, whichever way up, times `factor`."""
+    scale = factor * min(max(box) / max(size), min(box) / min(size))
+    return Size(max(1, round(size.width * scale)), max(1, round(size.height * scale)))
+
+
+def sliding(network: Network, image: Tensor, window: Size, stride: Size) -> Tensor:
+    """Logits at the image's size, averaged where windows overlap. The last windows end at the borders."""
+    height, width = image.shape[2:]
+    total, count = None, image.new_zeros(height, width)
+    for rows, columns in itertools.product(
+        _spans(height, window.height, stride.height), _spans(width, window.width, stride.width)
+    ):
+        part = image[:, :, rows, columns]
+        logits = resized(network(part).float(), part.shape[2:])
+        if total is None:
+            total = logits.new_zeros(*logits.shape[:2], height, width)
+        total[:, :, rows, columns] += logits
+        count[rows, columns] += 1
+    assert total is not None
+    return total / count
+
+
+def _spans(length: int, window: int, stride: int) -> list[slice]:
+    last = max(0, length - window)
+    return [slice(start, start + window) for start in [*range(0, last, stride), last]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Inference:
+    box: Size | None = None  # the image is first scaled to fit in this
+    window: Size | None = None
+    stride: Size | None = None
+
+    def logits(self, network: Network, image: Tensor) -> Tensor:
+        """float32, at the image's size. Differentiable."""
+        original = image.shape[2:]
+        if self.box:
+            image = resized(image, fitted(Size(original[1], original[0]), self.box)[::-1])
+        height, width = image.shape[2:]
+        if min(height, width) < _SMALLEST_SIDE:
+            rim = 0, max(0, _SMALLEST_SIDE - width), 0, max(0, _SMALLEST_SIDE - height)
+            padded = dataclasses.replace(self, box=None).logits(network, functional.pad(image, rim, "replicate"))
+            return resized(padded[:, :, :height, :width], original)
+        if self.window:
+            return resized(sliding(network, image, self.window, self.stride or self.window), original)
+        return resized(network(image).float(), original)

@@ -1,0 +1,1 @@
+"""Unsupervised domain adaptation. A method is a choice of parts: see `methods.py`."""

@@ -1,0 +1,68 @@
+"""The methods, as choices of parts, and their sizes for a given crop."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from dataforge.models.inference import Inference, fitted
+from dataforge.settings import Size
+from dataforge.shards.reader import ShardSet
+from dataforge.training.augmentation import Augmentation
+from dataforge.training.options import TrainOptions
+from dataforge.training.recipe import Recipe, choose_crop, typical_size
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """Every method has a teacher and ClassMix."""
+
+    teacher_memory: float = 0.99
+    rare_classes: bool = False
+    feature_distance: bool = False
+    margins: bool = False  # distrust pseudo-labels at Cityscapes' borders and bonnet
+    two_resolutions: bool = False
+    masking: bool = False
+    contrast: bool = False  # SePiCo's losses, its augmented source, and its choice of target crops
+    crop: int = 512
+    rates: tuple[int, ...] = (6, 12)  # of a DeepLabV2 head
+
+
+DACS = Method()
+DAFORMER = dataclasses.replace(DACS, teacher_memory=0.999, rare_classes=True, feature_distance=True, margins=True)
+HRDA = dataclasses.replace(DAFORMER, two_resolutions=True, crop=1024)
+MIC = dataclasses.replace(HRDA, masking=True)
+SEPICO = dataclasses.replace(DAFORMER, feature_distance=False, contrast=True, crop=640, rates=(6, 12, 18, 24))
+METHODS = {"dacs": DACS, "daformer": DAFORMER, "hrda": HRDA, "mic": MIC, "sepico": SEPICO}
+
+_SOURCE_BOXES = {"gta5": Size(1280, 720), "synthia": Size(1280, 760), "cityscapes": Size(1024, 512)}
+
+
+def choose_method(options: TrainOptions) -> Method | None:
+    if not options.uda:
+        return None
+    return dataclasses.replace(METHODS[options.uda], masking=METHODS[options.uda].masking or options.masking)
+
+
+def adaptation_recipe(
+    method: Method, options: TrainOptions, sources: Sequence[ShardSet], targets: Sequence[ShardSet]
+) -> tuple[Recipe, Augmentation]:
+    """The recipe, and the target's augmentation.
+
+    For the papers' datasets, images are scaled as in the papers, in proportion to the crop. Others keep their size.
+    """
+    made = sources[0].manifest
+    papers = made.layout in _SOURCE_BOXES and not any(kind["resize"] or kind["crop"] for kind in made.kinds)
+    papers_crop = Size(method.crop, method.crop)
+    largest = papers_crop if papers else typical_size(sources)
+    crop = choose_crop(options.crop, papers_crop, largest, multiple=16 if method.two_resolutions else 1)
+    source_box = target_box = None
+    if papers:
+        scale = crop.height / method.crop * (2 if method.two_resolutions else 1)
+        source_box = Size(*(round(side * scale) for side in _SOURCE_BOXES[made.layout]))
+        target_box = Size(2 * crop.height, crop.height)
+    target_crop = crop
+    if method.contrast:  # its crop is chosen later, from the teacher's view of the whole image
+        size = typical_size(targets)
+        target_crop = Size(*map(max, fitted(size, target_box or size), crop))
+    windows = (crop, Size(crop.width // 2, crop.height // 2)) if method.two_resolutions else (None, None)
+    recipe = Recipe(40_000, 2, "adamw", 6e-5, 0.01, Augmentation(crop, source_box), Inference(target_box, *windows))
+    return recipe.overridden(options), Augmentation(target_crop, target_box, balanced=False)

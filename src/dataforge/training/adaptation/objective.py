@@ -1,0 +1,102 @@
+"""One step of adaptation, with whichever parts the method has."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dataforge.compute import Compute
+from dataforge.models.segmenter import Segmenter
+from dataforge.sample import IGNORE
+from dataforge.shards.reader import ShardSet
+from dataforge.training.adaptation.features import ClassDistributions, FeatureDistance, Projection
+from dataforge.training.adaptation.methods import Method
+from dataforge.training.adaptation.mixing import class_mix_mask, masked, strongly_augmented
+from dataforge.training.adaptation.sampling import RareClassCrops, TargetCrops
+from dataforge.training.adaptation.teacher import Teacher, most_varied_crop
+from dataforge.training.augmentation import Augmentation
+from dataforge.training.loop import Batch, Losses
+from dataforge.training.recipe import Recipe
+from dataforge.training.samples import Drawn, LabelledCrops
+from dataforge.training.supervised import Supervised, cross_entropy
+
+
+class Adaptation(Supervised):
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        recipe: Recipe,
+        sets: Sequence[ShardSet],
+        val: ShardSet | None,
+        classes: list[str],
+        seed: int,
+        compute: Compute,
+        method: Method,
+        targets: Sequence[ShardSet],
+        target_augmentation: Augmentation,
+        pretrained: bool,
+    ) -> None:
+        super().__init__(segmenter, recipe, sets, val, classes, seed, compute)
+        self.method = method
+        source = LabelledCrops(sets, recipe.augmentation, seed)
+        if method.rare_classes:
+            crop = recipe.augmentation.crop
+            wanted = (6000 if method.two_resolutions else 1500) * crop.width * crop.height / method.crop**2
+            source = RareClassCrops.of(sets, recipe.augmentation, seed, wanted)
+        self.samples = Drawn(
+            source, TargetCrops(targets, target_augmentation, seed, method.margins, method.two_resolutions)
+        )
+        self.distance = FeatureDistance(segmenter.backbone, classes) if method.feature_distance and pretrained else None
+        self.distributions = ClassDistributions(len(classes), Projection.width) if method.contrast else None
+        if method.contrast:
+            self.student["projection"] = Projection(segmenter.backbone)
+        self.teacher = Teacher(self.student, method.teacher_memory)
+
+    def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
+        image, label = batch["image"].float(), batch["label"]
+        target, trusted = batch["target"].float(), batch["trusted"]
+        self.teacher.follow(self.student, step)
+        contrasting = self.method.contrast and step >= min(3000, self.steps * 3 // 40)
+
+        yield self._source_losses(image, label, contrasting, random)
+
+        if self.method.contrast:
+            target, trusted = self._varied_crops(target, trusted, random)
+        pseudo, weights = self.teacher.pseudo_labels(target, trusted)
+        if contrasting:
+            features = self.segmenter.backbone(self.segmenter.backbone_input(strongly_augmented(target, random)))
+            yield {"target contrast": self._contrast(features, pseudo.masked_fill(~trusted, IGNORE))}
+
+        pasted = class_mix_mask(label, random)
+        mixed = strongly_augmented(torch.where(pasted[:, None], image, target), random)
+        terms = self.segmenter.training_terms(mixed, random)[0]
+        yield {"mix": cross_entropy(terms, torch.where(pasted, label, pseudo), torch.where(pasted, 1, weights))}
+
+        if self.method.masking:
+            terms = self.segmenter.training_terms(masked(strongly_augmented(target, random), random), random)[0]
+            yield {"masked": cross_entropy(terms, pseudo, weights)}
+
+    def _source_losses(self, image: Tensor, label: Tensor, contrasting: bool, random: np.random.Generator) -> Losses:
+        if self.distributions:
+            teacher = self.teacher.network
+            features = teacher.get_submodule("segmenter.backbone")(self.segmenter.backbone_input(image))
+            self.distributions.update(teacher["projection"](features), label)
+            image = strongly_augmented(image, random)
+        terms, features = self.segmenter.training_terms(image, random)
+        losses = {"source": cross_entropy(terms, label)}
+        if self.distance:
+            losses["feature distance"] = self.distance(self.segmenter.backbone_input(image), features[-1], label)
+        if contrasting:
+            losses["source contrast"] = self._contrast(features, label)
+        return losses
+
+    def _contrast(self, features: list[Tensor], label: Tensor) -> Tensor:
+        assert self.distributions
+        return self.distributions(self.student["projection"](features), label)
+
+    def _varied_crops(self, target: Tensor, trusted: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        labels = self.teacher.pseudo_labels(target, trusted)[0].cpu().numpy()
+        windows = [most_varied_crop(label, self.recipe.augmentation.crop, random) for label in labels]
+        images, marks = (torch.stack([one[..., *w] for one, w in zip(batch, windows)]) for batch in (target, trusted))
+        return images, marks

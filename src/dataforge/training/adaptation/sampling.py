@@ -1,0 +1,75 @@
+"""Which crops are drawn: rare classes from the source, and unlabelled ones from the target."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from dataforge.errors import UsageError
+from dataforge.hashing import generator
+from dataforge.sample import IGNORE
+from dataforge.shards.reader import ShardSet, locate_among
+from dataforge.training.augmentation import Augmentation
+from dataforge.training.samples import LabelledCrops, shuffled_index
+
+_TEMPERATURE = 0.01
+_PIXELS_IN_IMAGE = 3000
+_PAPERS_SMALLEST_IMAGE = 1280 * 760
+
+
+@dataclasses.dataclass(frozen=True)
+class RareClassCrops(LabelledCrops):
+    """Draws a class with P(c) = softmax((1 - its share of the pixels) / 0.01), then an image and a crop of it."""
+
+    holders: dict[int, list[int]]  # the samples that show enough of each class
+    chances: np.ndarray  # of each class in `holders`
+    pixels_in_crop: float
+
+    @classmethod
+    def of(cls, sets: Sequence[ShardSet], augment: Augmentation, seed: int, pixels_in_crop: float) -> Self:
+        """From the counts that every shard records."""
+        pixels = np.zeros(IGNORE)
+        holders: dict[int, list[int]] = {}
+        for index, entry in enumerate(entry for shards in sets for _, entry in shards.all_entries()):
+            enough = _PIXELS_IN_IMAGE * min(1, entry.size[0] * entry.size[1] / _PAPERS_SMALLEST_IMAGE)
+            for id, count in entry.pixels:
+                if id != IGNORE:
+                    pixels[id] += count
+                    if count > enough:
+                        holders.setdefault(id, []).append(index)
+        if not holders:
+            raise UsageError("--data has too few labelled pixels to sample rare classes from.")
+        holders = dict(sorted(holders.items()))
+        weights = np.exp(-pixels[list(holders)] / pixels.sum() / _TEMPERATURE)
+        return cls(sets, augment, seed, holders, weights / weights.sum(), pixels_in_crop)
+
+    def choose(self, number: int, random: np.random.Generator) -> tuple[int, Callable[[dict[int, int]], bool]]:
+        id = int(random.choice(list(self.holders), p=self.chances))
+        index = self.holders[id][random.integers(len(self.holders[id]))]
+        return index, lambda counts: counts.get(id, 0) > self.pixels_in_crop
+
+
+@dataclasses.dataclass(frozen=True)
+class TargetCrops:
+    """Gives `target`, and `trusted`: where pseudo-labels count, which is neither padding nor margin."""
+
+    sets: Sequence[ShardSet]
+    augment: Augmentation
+    seed: int
+    margins: bool
+    side_margins: bool
+
+    def __call__(self, number: int) -> dict[str, Tensor]:
+        index = shuffled_index(number, sum(map(len, self.sets)), self.seed, "target")
+        shards, within = locate_among(self.sets, index)
+        image = shards.sample(within, with_label=False).image
+        height, width = image.shape[:2]
+        top = bottom = side = 0
+        if self.margins and shards.manifest.layout == "cityscapes":
+            top, bottom, side = height * 30 // 1024, height * 240 // 1024, self.side_margins * width * 30 // 2048
+        marks = np.full((height, width), IGNORE, np.uint8)
+        marks[top : height - bottom, side : width - side] = 0
+        target, cut = self.augment(image, marks, generator(self.seed, "target", number))
+        return {"target": target, "trusted": cut == 0}

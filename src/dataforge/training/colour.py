@@ -1,0 +1,24 @@
+"""Colour changes on float tensors of grey levels, ... x 3 x H x W. Each result is clipped to 0..255."""
+
+from torch import Tensor
+from torchvision.transforms.v2 import functional as transforms
+
+
+def brighten(image: Tensor, levels: float) -> Tensor:
+    return (image + levels).clamp_(0, 255)
+
+
+def scale_contrast(image: Tensor, factor: float) -> Tensor:
+    """A plain product, as in the papers' code."""
+    return (image * factor).clamp_(0, 255)
+
+
+def scale_saturation(image: Tensor, factor: float) -> Tensor:
+    """Multiplies the S of HSV."""
+    highest, lowest = image.amax(-3, keepdim=True), image.amin(-3, keepdim=True)
+    factors = (highest / (highest - lowest).clamp_(min=1e-6)).clamp_(max=factor)
+    return (highest - (highest - image) * factors).clamp_(0, 255)
+
+
+def turn_hue(image: Tensor, turns: float) -> Tensor:
+    return transforms.adjust_hue(image / 255, turns).mul_(255)

@@ -1,0 +1,134 @@
+"""The training loop. All that is random follows from the seed and the step, so a resume is exact."""
+
+import abc
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from dataforge.compute import Compute, average
+from dataforge.errors import DataforgeError
+from dataforge.hashing import generator
+from dataforge.progress import Progress
+from dataforge.training.options import LoopOptions
+from dataforge.training.run_folder import RunFolder
+
+Batch = dict[str, Tensor]
+Losses = dict[str, Tensor]
+
+_SECONDS_BETWEEN_CHECKPOINTS = 300
+_LOG_EVERY = 20
+_VALIDATIONS = 10
+
+
+class Objective(nn.Module, abc.ABC):
+    """What is trained, and on what. Its `state_dict` holds all that a resume needs."""
+
+    steps: int
+    batch_size: int
+    gradient_limit: float | None = None
+    samples: Dataset[Batch]  # endless: sample number n is the same whenever it is asked for
+
+    @abc.abstractmethod
+    def make_optimizer(self) -> torch.optim.Optimizer: ...
+
+    @abc.abstractmethod
+    def rate_factor(self, step: int) -> float:
+        """Multiplies each group's initial learning rate."""
+
+    @abc.abstractmethod
+    def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
+        """Each group that is yielded is summed and backpropagated before the next is computed, to save memory."""
+
+    @abc.abstractmethod
+    def export(self, folder: Path, step: int) -> None:
+        """Writes the file that users take from the run."""
+
+    def validate(self) -> dict[str, float]:
+        return {}
+
+
+def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute: Compute, progress: Progress) -> None:
+    objective.to(compute.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    optimizer = objective.make_optimizer()
+    rates = [group["lr"] for group in optimizer.param_groups]
+    scaler = torch.amp.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
+    stateful: dict[str, Any] = {"objective": objective, "optimizer": optimizer, "scaler": scaler}
+    first = run.restore(stateful)
+    if first:
+        progress.say(f"Resuming {run.path} after step {first} of {objective.steps}.")
+    if first == objective.steps and compute.leads:
+        objective.export(run.path, first)
+
+    trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    saved_at, detail = time.monotonic(), ""
+    recent: dict[str, list[Tensor]] = {}
+    progress.begin(objective.steps, "steps", first)
+    with run.logging(first) as log, torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        for step, batch in enumerate(_batches(objective, first, options, compute), first):
+            random = generator(options.seed, "step", step, compute.rank)
+            torch.manual_seed(int(random.integers(2**63)))  # for dropout
+            for group, rate in zip(optimizer.param_groups, rates):
+                group["lr"] = rate * objective.rate_factor(step)
+            for losses in _under_autocast(objective.losses(batch, step, random), compute):
+                scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+                for name, loss in losses.items():
+                    recent.setdefault(name, []).append(loss.detach())
+            # By hand, because DistributedDataParallel expects one forward pass for each backward pass.
+            average([parameter.grad for parameter in trained if parameter.grad is not None])
+            if objective.gradient_limit:
+                scaler.unscale_(optimizer)
+                nn.utils.clip_grad_norm_(trained, objective.gradient_limit)
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+
+            done = step + 1
+            saving = done % options.checkpoint_every == 0 or done == objective.steps
+            saving = saving or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+            if saving or done % _LOG_EVERY == 0:  # reading a loss waits for the GPU, so it is done rarely
+                means = {f"loss/{name}": torch.stack(values).mean().item() for name, values in recent.items()}
+                recent.clear()
+                if not np.isfinite(total := sum(means.values())) and not scaler.is_enabled():
+                    raise DataforgeError(f"The loss is {total} at step {done}. Lower --lr, and add --overwrite.")
+                log(done, means | {"lr": optimizer.param_groups[0]["lr"]})
+                detail = f"loss {total:.3f}"
+            if done * _VALIDATIONS // objective.steps > step * _VALIDATIONS // objective.steps:
+                scores = objective.validate()
+                log(done, {f"val/{name}": score for name, score in scores.items()})
+                for name, score in scores.items():
+                    progress.say(f"step {done}: {name} {score:.2f}")
+            if saving:
+                saved_at = time.monotonic()
+                if compute.leads:
+                    run.save(stateful, done)
+                    objective.export(run.path, done)
+            progress.update(done, detail)
+
+
+def _batches(objective: Objective, first: int, options: LoopOptions, compute: Compute) -> Iterator[Batch]:
+    size = objective.batch_size
+    starts = ((step * compute.world_size + compute.rank) * size for step in range(first, objective.steps))
+    loader = DataLoader(
+        objective.samples,
+        batch_sampler=(list(range(start, start + size)) for start in starts),
+        num_workers=compute.loader_workers if options.workers is None else options.workers,
+        pin_memory=compute.device.type == "cuda",
+    )
+    for batch in loader:
+        yield {name: tensor.to(compute.device, non_blocking=True) for name, tensor in batch.items()}
+
+
+def _under_autocast(groups: Iterator[Losses], compute: Compute) -> Iterator[Losses]:
+    """Only the forward passes: backward passes must run outside it."""
+    while True:
+        with compute.autocast():
+            losses = next(groups, None)
+        if losses is None:
+            return
+        yield losses

@@ -1,0 +1,74 @@
+"""The options of `dataforge train` and `dataforge train-stylizer`."""
+
+import dataclasses
+from typing import Literal
+
+from dataforge.errors import UsageError, unknown
+from dataforge.machine import Device
+from dataforge.models.names import MODEL_NAMES
+from dataforge.settings import REQUIRED, Settings, Size, option
+
+_PAPERS = " Default: the paper's."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LoopOptions(Settings):
+    steps: int | None = option(None, "Optimiser steps." + _PAPERS, low=1)
+    batch_size: int | None = option(None, "Per process." + _PAPERS, low=2)
+    crop: Size | None = option(None, "Of the training images." + _PAPERS, metavar="WxH")
+    lr: float | None = option(None, "The highest learning rate." + _PAPERS, low=1e-12)
+    seed: int = option(0, "Decides the initial weights, the order and the augmentation.", low=0, high=2**53 - 1)
+    device: Device = option("auto", "auto takes a GPU if there is one.")
+    precision: Literal["mixed", "float32"] = option("mixed", "mixed uses 16 bits where the hardware is fast at them.")
+    workers: int | None = option(None, "Processes that load data. Default: from the cores.", low=0)
+    checkpoint_every: int = option(2000, "Steps between checkpoints. One is also written every 5 minutes.", low=1)
+    overwrite: bool = option(False, "Start afresh in a run that has other settings.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainOptions(LoopOptions):
+    data: tuple[str, ...] = option(REQUIRED, "Labelled shards.", metavar="DIR")
+    model: str = option(
+        "deeplabv3plus-r50",
+        "deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5.",
+        metavar="NAME",
+    )
+    output: str = option(REQUIRED, "The run's folder.", metavar="RUN")
+    val: str | None = option(None, "Shards to score on, ten times during the run.", metavar="DIR")
+    pretrained: bool | None = option(None, "Start from an ImageNet backbone. Default: only with --uda.")
+    compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 10,000 supervised steps.")
+    target: tuple[str, ...] = option((), "Shards to adapt to. Their labels are never read.", metavar="DIR")
+    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico"] | None = option(None, "How to adapt to --target.")
+    masking: bool = option(False, "Add MIC's masked consistency to any --uda method.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model not in MODEL_NAMES:
+            raise unknown("--model", self.model, MODEL_NAMES)
+        if bool(self.uda) != bool(self.target):
+            raise UsageError("--uda and --target go together: one is the method, the other the images to adapt to.")
+        if self.masking and not self.uda:
+            raise UsageError("--masking needs --uda and --target.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StylizerOptions(LoopOptions):
+    content: str = option(REQUIRED, "A folder of photographs.", metavar="FOLDER")
+    styles: str = option(REQUIRED, "A folder of paintings.", metavar="FOLDER")
+    output: str = option(REQUIRED, "The run's folder. Its stylizer.safetensors is for --stylizer.", metavar="RUN")
+    encoder: str | None = option(
+        None,
+        "Keep this stylizer's encoder, and train a decoder for it. Default: train both.",
+        metavar="vgg19|compact|PATH",
+    )
+    width: int | None = option(None, "Channels of a new encoder's first layer. Default: 16.", low=4, high=128)
+    loss_network: str | None = option(
+        None, "The timm ResNet that judges a new encoder. Default: resnet50.a1_in1k.", metavar="NAME"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.encoder and (self.width or self.loss_network):
+            raise UsageError("--width and --loss-network are for a new encoder, so they cannot go with --encoder.")
+        if self.crop and (min(self.crop) < 32 or self.crop.width % 16 or self.crop.height % 16):
+            raise UsageError(f"--crop needs sides that are multiples of 16, from 32 up, not {self.crop}.")

@@ -1,0 +1,56 @@
+"""Endless, numbered streams of augmented samples. A sample depends on its number alone."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from dataforge.hashing import generator
+from dataforge.shards.reader import ShardSet, locate_among
+from dataforge.training.augmentation import Augmentation
+
+Draw = Callable[[int], dict[str, Tensor]]
+
+
+def shuffled_index(number: int, count: int, *seed: object) -> int:
+    """Each epoch visits each of `count` samples once."""
+    epoch, position = divmod(number, count)
+    return int(_order(count, epoch, seed)[position])
+
+
+@functools.lru_cache(maxsize=8)
+def _order(count: int, epoch: int, seed: tuple[object, ...]) -> np.ndarray:
+    return generator("order", epoch, *seed).permutation(count)
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledCrops:
+    sets: Sequence[ShardSet]
+    augment: Augmentation
+    seed: int
+
+    def __call__(self, number: int) -> dict[str, Tensor]:
+        random = generator(self.seed, "source", number)
+        index, accept = self.choose(number, random)
+        shards, within = locate_among(self.sets, index)
+        sample = shards.sample(within)
+        assert sample.label is not None
+        image, label = self.augment(sample.image, sample.label, random, accept)
+        return {"image": image, "label": label}
+
+    def choose(self, number: int, random: np.random.Generator) -> tuple[int, Callable[[dict[int, int]], bool]]:
+        """Which sample, and which crops of it will do."""
+        return shuffled_index(number, sum(map(len, self.sets)), self.seed, "source"), lambda counts: True
+
+
+class Drawn(Dataset[dict[str, Tensor]]):
+    """Sample n holds what each of `draws` gives for n."""
+
+    def __init__(self, *draws: Draw) -> None:
+        self._draws = draws
+
+    def __getitem__(self, number: int) -> dict[str, Tensor]:
+        return {name: tensor for draw in self._draws for name, tensor in draw(number).items()}

@@ -1,0 +1,81 @@
+"""Supervised training of a segmenter."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dataforge.compute import Compute
+from dataforge.evaluation.metrics import Confusion
+from dataforge.evaluation.passes import clean_confusion
+from dataforge.evaluation.predictors import run_predictor
+from dataforge.models import checkpoint
+from dataforge.models.heads import resized
+from dataforge.models.segmenter import Segmenter, Term
+from dataforge.sample import IGNORE
+from dataforge.shards.reader import ShardSet
+from dataforge.training.loop import Batch, Losses, Objective
+from dataforge.training.recipe import Recipe
+from dataforge.training.samples import Drawn, LabelledCrops
+
+
+def cross_entropy(terms: Sequence[Term], label: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Each term is a mean over all pixels, ignored ones too, as in the papers' code."""
+    total = []
+    for term in terms:
+        wanted = label[:, *term.window].long()
+        logits = resized(term.logits.float().contiguous(), wanted.shape[1:])
+        each = functional.cross_entropy(logits, wanted, ignore_index=IGNORE, reduction="none")
+        total.append(term.weight * (each if weights is None else each * weights[:, *term.window]).mean())
+    return torch.stack(total).sum()
+
+
+class Supervised(Objective):
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        recipe: Recipe,
+        sets: Sequence[ShardSet],
+        val: ShardSet | None,
+        classes: list[str],
+        seed: int,
+        compute: Compute,
+    ) -> None:
+        super().__init__()
+        self.segmenter = segmenter
+        self.student = nn.ModuleDict({"segmenter": segmenter})  # all that the optimiser changes
+        self.recipe, self.steps, self.batch_size = recipe, recipe.steps, recipe.batch_size
+        self.samples = Drawn(LabelledCrops(sets, recipe.augmentation, seed))
+        self.sets, self.classes, self.seed = sets, classes, seed
+        self._val, self._compute = val, compute
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        return self.recipe.make_optimizer(self.student)
+
+    def rate_factor(self, step: int) -> float:
+        return self.recipe.rate_factor(step)
+
+    def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
+        terms, _ = self.segmenter.training_terms(batch["image"].float(), random)
+        yield {"source": cross_entropy(terms, batch["label"])}
+
+    def export(self, folder: Path, step: int) -> None:
+        checkpoint.save_model(folder / checkpoint.FILE, self.segmenter, self._card(step))
+
+    def validate(self) -> dict[str, float]:
+        if not self._val:
+            return {}
+        predictor = run_predictor("", self.segmenter.eval(), self._card(0))
+        # Whole images have other shapes than crops, and are too few to repay compiling.
+        with torch.compiler.set_stance("force_eager"):
+            confusion: Confusion = clean_confusion(predictor, self._val, self._compute)
+        self.segmenter.train()
+        return {"mIoU": confusion.miou(predictor.unscored)}
+
+    def _card(self, step: int) -> checkpoint.ModelCard:
+        trained_on = [shards.manifest.identity for shards in self.sets]
+        architecture, inference = self.segmenter.architecture, self.recipe.inference
+        return checkpoint.ModelCard(architecture, inference, self.classes, trained_on, step, self.steps)
