@@ -1,8 +1,7 @@
-"""What the benchmarks share: inputs of any size, and timing a whole command."""
+"""What the scripts share: inputs of any size, and running or timing a whole command."""
 
 import contextlib
 import itertools
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -58,10 +57,18 @@ def make_input(
     return ["--input", str(folder / "images"), "--labels", str(folder / "labels")]
 
 
+def command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "dataforge", *map(str, arguments)]
+
+
+def run_command(*arguments: object) -> None:
+    subprocess.run(command(*arguments), check=True)
+
+
 def time_command(*arguments: object) -> Timing:
     began, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as log:
-        process = psutil.Popen([sys.executable, "-m", "dataforge", *map(str, arguments)], stdout=log, stderr=log)
+        process = psutil.Popen(command(*arguments), stdout=log, stderr=log)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, *(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
@@ -109,8 +116,3 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 def parse_size(text: str) -> Size:
     return Size(*map(int, text.split("x")))
-
-
-def fresh(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
-    return folder

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dataforge.errors import DataforgeError, IncompleteError, SampleError, UsageError
-from dataforge.kinds import EED, Corrupt, Original, Shuffle, Voronoi
+from dataforge.kinds import EED, Corrupt, Diffusion, Original, Shuffle, Voronoi
 from dataforge.version import __version__
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ __all__ = [
     "EED",
     "Corrupt",
     "DataforgeError",
+    "Diffusion",
     "IncompleteError",
     "Original",
     "SampleError",

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import secrets
+import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -64,6 +66,13 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> list[str]:
     """The lines that are not blank, stripped."""
     return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
 
 
 def printable(path: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from dataforge.settings import Size
 
 IGNORE = 255
+NOT_IN_SYNTHIA = ("terrain", "truck", "train")
 NO_IMAGE = np.empty((0, 0, 3), np.uint8)
 
 Colour = tuple[int, int, int]

@@ -1,14 +1,13 @@
 """Recipes: TOML files of named jobs."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from dataforge.engine.options import JobOptions, RunOptions, check_names, make_job, split_off
 from dataforge.errors import UsageError, unknown
-from dataforge.files import ASSETS, read_text
+from dataforge.files import ASSETS, read_toml
 from dataforge.kinds import kind_named
 from dataforge.kinds.base import Kind
 from dataforge.settings import flag
@@ -25,10 +24,7 @@ def read_recipe(recipe: str, given: Mapping[str, Any], *, complete: bool = True)
     path = BUILT_IN.get(recipe, Path(recipe).expanduser())
     if not path.suffix and not path.exists():
         raise unknown("--recipe", recipe, BUILT_IN)
-    try:
-        top = _option_names(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    top = _option_names(read_toml(path))
     tables = top.pop("jobs", None)
     if not isinstance(tables, dict) or not tables or not all(isinstance(job, dict) for job in tables.values()):
         raise UsageError(f"{path} has no jobs. Each is a table such as [jobs.my-name], with a kind.")

@@ -11,7 +11,6 @@ from torch import Tensor
 
 CDSB_NORMS = {"cityscapes": (25.99, 36.43), "pascal-context": (38.38, 35.11)}
 DG_LAYOUTS = ("cityscapes", "bdd100k", "mapillary")
-NOT_IN_SYNTHIA = ("terrain", "truck", "train")
 
 
 def count_pairs(label: Tensor, predicted: Tensor, classes: int) -> Tensor:

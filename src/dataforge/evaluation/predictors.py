@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from dataforge.errors import UsageError
-from dataforge.evaluation.metrics import NOT_IN_SYNTHIA
 from dataforge.hub import loading
 from dataforge.kinds.base import Say
 from dataforge.models import checkpoint
 from dataforge.models.inference import Inference
 from dataforge.models.segmenter import Normalise, Segmenter
+from dataforge.sample import NOT_IN_SYNTHIA
 from dataforge.shards.reader import ShardSet
 
 

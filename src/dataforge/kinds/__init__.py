@@ -1,18 +1,20 @@
 """One module or folder per `--kind`. A kind knows nothing of Ray or of tars."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from dataforge.errors import UsageError, unknown
 from dataforge.kinds.base import Kind
 from dataforge.kinds.corrupt import Corrupt
+from dataforge.kinds.diffusion import Diffusion
 from dataforge.kinds.eed import EED
 from dataforge.kinds.original import Original
 from dataforge.kinds.shuffle import Shuffle
 from dataforge.kinds.voronoi import Voronoi
 from dataforge.settings import flag
 
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Original, Voronoi, EED, Shuffle, Corrupt)}
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Original, Voronoi, EED, Shuffle, Corrupt, Diffusion)}
 
 
 def kind_named(name: str) -> type[Kind]:
@@ -27,4 +29,5 @@ def make_kind(kind: Kind | str, values: Mapping[str, Any]) -> Kind:
     for name in values.keys() - settings.options().keys():
         if owners := [other for other in KINDS if name in KINDS[other].options()]:
             raise UsageError(f"{flag(name)} is an option of --kind {' and '.join(owners)}, not of {settings.name}.")
-    return settings.from_values(values if isinstance(kind, str) else {**kind.values(), **values})
+        raise unknown("option", flag(name), map(flag, settings.options()))
+    return settings(**values) if isinstance(kind, str) else dataclasses.replace(kind, **values)

@@ -1,15 +1,16 @@
 """What a kind is: its settings (`Kind`), and its implementation once loaded (`Transform`)."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 from dataforge.settings import Settings
 
 if TYPE_CHECKING:
     from dataforge.sample import DatasetInfo, LabelClass, Sample
 
+T = TypeVar("T")
 Say = Callable[[str], None]
 
 
@@ -41,6 +42,19 @@ class Transform:
 
     def apply_one(self, prepared: Any) -> "Sample":
         return prepared
+
+
+def in_groups(
+    batch: Sequence[T], key: Callable[[T], Hashable], work: "Callable[[list[T]], Iterable[Sample]]"
+) -> Iterator["Sample"]:
+    """Does `work` on each group of items with the same `key`, and yields the results in the batch's order."""
+    groups: dict[Hashable, list[int]] = {}
+    for index, item in enumerate(batch):
+        groups.setdefault(key(item), []).append(index)
+    results: dict[int, Sample] = {}
+    for indices in groups.values():
+        results.update(zip(indices, work([batch[index] for index in indices])))
+    return (results[index] for index in range(len(batch)))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

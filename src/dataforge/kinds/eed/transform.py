@@ -8,7 +8,7 @@ import numpy as np
 from dataforge_kernels import eed_cuda
 
 from dataforge.errors import SampleError, UsageError
-from dataforge.kinds.base import Context, Transform
+from dataforge.kinds.base import Context, Transform, in_groups
 from dataforge.kinds.eed.schedule import schedule
 from dataforge.sample import Sample
 
@@ -80,16 +80,14 @@ class CudaEED(_EED):
         self._lanes = ThreadPoolExecutor(2, initializer=lambda: cupy.cuda.Stream(non_blocking=True).use())
 
     def apply(self, batch: Sequence[tuple[Sample, bool]], variants: Sequence[str]) -> Iterator[Sample]:
-        samples = [sample for sample, _ in batch]
-        by_shape: dict[tuple[int, ...], list[int]] = {}
-        for index, (sample, constant) in enumerate(batch):
-            if not constant:
-                by_shape.setdefault(sample.image.shape, []).append(index)
-        groups = [[samples[index].image for index in indices] for indices in by_shape.values()]
-        for indices, images in zip(by_shape.values(), self._lanes.map(self._diffuse, groups)):
-            for index, image in zip(indices, images):
-                samples[index] = samples[index].replace(image=image)
-        return iter(samples)
+        def diffused(group: list[tuple[Sample, bool]]) -> list[Sample]:
+            samples, constant = [sample for sample, _ in group], group[0][1]
+            if constant:
+                return samples
+            images = self._lanes.submit(self._diffuse, [sample.image for sample in samples]).result()
+            return [sample.replace(image=image) for sample, image in zip(samples, images)]
+
+        return in_groups(batch, lambda prepared: (prepared[0].image.shape, prepared[1]), diffused)
 
     def _diffuse(self, images: list[np.ndarray]) -> list[np.ndarray]:
         """Running out of memory is a `MemoryError`, on which the engine tries the images one by one."""

@@ -115,7 +115,7 @@ def convolve(
     grid, device = source.grid, source.values.device
     count, channels = len(codes), source.values.shape[-1]
     # Libraries prepare each new batch size at some cost, so only a few sizes are used.
-    step = 128 if device.type == "cuda" else 4
+    step = 128 if _has_cudnn(device) else 4
     padded = np.pad(codes, (0, -count % step), mode="edge")
     neighbours = np.searchsorted(source.codes, (padded % _PLANE if restyle else padded)[:, None] + _NEIGHBOURS)
     table = np.column_stack([*block_places(padded), np.minimum(neighbours, len(source.codes) - 1)])
@@ -133,7 +133,7 @@ def convolve(
 
     def compute(part: Tensor) -> Tensor:
         """blocks x height x width x channels, before the ReLU on a CPU."""
-        if device.type == "cuda" and not layer.last:
+        if _has_cudnn(device) and not layer.last:
             result = torch.cudnn_convolution_relu(patches(part), layer.weight, layer.bias, (1, 1), (0, 0), (1, 1), 1)
         else:
             result = functional.conv2d(patches(part), layer.weight, layer.bias, stride=2 if layer.last else 1)
@@ -145,7 +145,7 @@ def convolve(
         return result.permute(0, 2, 3, 1)
 
     after = grid.after(layer)
-    if device.type == "cuda":
+    if _has_cudnn(device):
         return Map(after, codes, compute(places)[:count].reshape(count, after.side**2, -1))
     width = len(layer.weight) // (4 if layer.upsamples or layer.last else 1)
     values = scratch.take((len(padded), after.side**2, width), source.values.dtype)
@@ -154,6 +154,10 @@ def convolve(
         result = compute(part)
         torch.clamp_min(result, -torch.inf if layer.last else 0, out=target.view(result.shape))
     return Map(after, codes, values[:count])
+
+
+def _has_cudnn(device: torch.device) -> bool:
+    return device.type == "cuda"
 
 
 @functools.lru_cache(maxsize=4096)

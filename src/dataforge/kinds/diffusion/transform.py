@@ -1,0 +1,114 @@
+"""Sizes, batches and checks around the sampler."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from dataforge.errors import SampleError
+from dataforge.hashing import generator
+from dataforge.imaging.geometry import resize_image, resize_label, size_of
+from dataforge.kinds.base import Context, Transform, in_groups
+from dataforge.kinds.diffusion.edges import canny
+from dataforge.kinds.diffusion.sampler import Request, Sampler
+from dataforge.kinds.lanes import Lanes
+from dataforge.sample import Sample, paint_label
+from dataforge.settings import Size
+
+if TYPE_CHECKING:
+    from dataforge.kinds.diffusion import Diffusion
+
+_MULTIPLE = 64
+_MOST_PIXELS = 2560 * 2560
+_PIXELS_PER_BATCH = 8 * 960 * 576
+_SAMPLES_THAT_REPAY_COMPILING = 1000
+_DRAWS = 3  # of noise, while the safety checker flags the result
+
+
+class Prepared(NamedTuple):
+    sample: Sample
+    request: Request
+    size: Size  # of the image within the padded one
+
+
+class DiffusionTransform(Transform):
+    def __init__(self, settings: "Diffusion", context: Context) -> None:
+        self._settings, self._seed, self._scale = settings, context.seed, settings.scale or 1
+        self._lanes = Lanes(context.device, context.threads, count=1)
+        on_gpu = self._lanes.on_gpu
+        self._sampler = Sampler(settings, self._lanes.device, torch.float16 if on_gpu else torch.float32)
+        self._colours = [settings.vocabulary.colour(name) or (0, 0, 0) for name, _ in context.classes]
+        # A power of two divides the usual shard sizes. On a CPU, one image already keeps the cores busy.
+        fitting = _PIXELS_PER_BATCH / (context.pixels * self._scale**2)
+        self.batch_size = self._at_once = 2 ** min(5, max(0, round(math.log2(fitting)))) if on_gpu else 1
+        repays = on_gpu and context.samples >= _SAMPLES_THAT_REPAY_COMPILING
+        self._compiles = repays if settings.compile is None else settings.compile
+        self._compiled_for: tuple[int, ...] | None = None
+
+    def prepare(self, sample: Sample) -> Prepared:
+        size = Size(*(max(1, round(side * self._scale)) for side in size_of(sample.image)))
+        if math.prod(size) > _MOST_PIXELS:
+            raise SampleError(
+                f"at {size} it is over the limit of {_MOST_PIXELS / 1e6:.1f} MP for diffusion. Lower --scale"
+            )
+        rim = (0, -size.height % _MULTIPLE), (0, -size.width % _MULTIPLE), (0, 0)
+        image = np.pad(resize_image(sample.image, size, Image.Resampling.BICUBIC), rim, "edge")
+        if self._settings.control == "controlnet-seg":
+            painted = np.pad(paint_label(resize_label(np.asarray(sample.label), size), self._colours), rim, "edge")
+            guide = torch.from_numpy(painted).permute(2, 0, 1) / 255
+        elif self._settings.control == "controlnet-canny":
+            guide = torch.from_numpy(canny(image)).float().expand(3, -1, -1)
+        else:
+            guide = self._sampler.depth_input(image)
+        seed = int(generator(self._seed, sample.key, "diffusion", "noise").integers(2**53 - _DRAWS))
+        return Prepared(sample, Request(image, guide, sample.planned, seed), size)
+
+    def apply(self, batch: Sequence[Prepared], variants: Sequence[str]) -> Iterator[Sample]:
+        return in_groups(batch, lambda one: (one.request.image.shape, one.request.guide.shape), self._imagine)
+
+    def _imagine(self, group: list[Prepared]) -> Iterator[Sample]:
+        results = self._lanes.run(self._sample_in_parts, [one.request for one in group])
+        for (sample, request, size), (pixels, seed) in zip(group, results):
+            image = resize_image(pixels[: size.height, : size.width], size_of(sample.image), Image.Resampling.BICUBIC)
+            yield sample.replace(image=image, drawn={"prompt": request.prompt, "noise_seed": seed})
+
+    def _sample_in_parts(self, requests: list[Request]) -> list[tuple[np.ndarray, int]]:
+        """Batches shrink for good when memory runs out."""
+        results: list[tuple[np.ndarray, int]] = []
+        while part := requests[len(results) : len(results) + self._at_once]:
+            try:
+                # Where nobody asked for it, a machine that lacks a C compiler works without compiling.
+                with torch._dynamo.config.patch(suppress_errors=self._settings.compile is None):
+                    images = self._sampler.sample(part, self._is_compiled_for(part))
+                results += list(map(self._checked, part, images))
+            except torch.OutOfMemoryError:
+                if len(part) == 1:
+                    raise
+                self._at_once, self._compiled_for = len(part) // 2, None
+        return results
+
+    def _is_compiled_for(self, part: list[Request]) -> bool:
+        """Only the first full batch's shape is compiled, so that mixed sizes do not cost a compile each."""
+        shape = len(part), *part[0].image.shape
+        if self._compiles and not self._compiled_for and len(part) == self._at_once:
+            self._compiled_for = shape
+        return shape == self._compiled_for
+
+    def _checked(self, request: Request, image: torch.Tensor) -> tuple[np.ndarray, int]:
+        """uint8 H x W x 3, and the seed that gave it."""
+        for draw in range(_DRAWS):
+            if draw:
+                request = request._replace(seed=request.seed + 1)
+                image = self._sampler.sample([request])[0]
+            if not image.isfinite().all() and not self._sampler.is_float32:
+                with self._sampler.in_float32():
+                    image = self._sampler.sample([request])[0]
+            if not image.isfinite().all():
+                raise SampleError("the diffusion model gives NaN or infinity for it, in float32 too. Check --model")
+            if not self._sampler.is_flagged(image):
+                pixels = (image * 127.5 + 127.5).clamp(0, 255).round().byte().permute(1, 2, 0)
+                return pixels.contiguous().cpu().numpy(), request.seed
+        raise SampleError(f"the model's safety checker flagged all {_DRAWS} images that were drawn for it")

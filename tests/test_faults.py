@@ -1,0 +1,16 @@
+import pytest
+from faults import fault_trials
+
+
+@pytest.fixture(scope="module")
+def trials():
+    with fault_trials() as running:
+        yield running
+
+
+@pytest.mark.parametrize(
+    ("fault", "needs_rerun"),
+    [("worker", False), ("node", False), ("driver", True), ("full disk", True), ("twice at once", False)],
+)
+def test_shards_equal_an_undisturbed_runs(trials, fault, needs_rerun):
+    assert trials.run(fault, seed=1) == needs_rerun
