@@ -49,7 +49,7 @@ class Trials:
         assert fault in DAMAGE or whole.items() <= self.expected.items(), "a visible shard is not whole"
         if not finished:
             assert self.start(*self.where).wait(PATIENCE) == 0, self.log()
-        assert self.contents() == self.expected, self.log()
+        assert not (differing := self.contents().items() ^ self.expected.items()), f"{differing}\n{self.log()}"
         return not finished
 
     def start(self, *options: object, **popen: object) -> psutil.Popen:

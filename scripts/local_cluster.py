@@ -1,8 +1,10 @@
 """A Ray cluster of several nodes on this machine, with the private settings, for tests and benchmarks."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import psutil
 
@@ -19,15 +21,16 @@ NODE = {
 class LocalCluster:
     """Its head has no cores, so only the nodes that are added do any work."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self) -> None:
         from ray.cluster_utils import Cluster
 
         self._cluster = Cluster(initialize_head=False)
-        self._cluster.add_node(num_cpus=0, include_dashboard=False, temp_dir=folder, **NODE)
+        self._cluster.add_node(num_cpus=0, include_dashboard=False, **NODE)
         self.address = self._cluster.address
 
     def add_node(self, cores: int = 1, gpus: int = 0) -> Any:
-        return self._cluster.add_node(num_cpus=cores, num_gpus=gpus, **NODE)
+        with mock.patch("ray._private.utils.set_sigterm_handler"):  # which only the main thread may do
+            return self._cluster.add_node(num_cpus=cores, num_gpus=gpus, **NODE)
 
     def kill_node(self, node: Any) -> None:
         """As a power cut would: the node's workers go with it."""
@@ -50,5 +53,10 @@ class LocalCluster:
 @contextlib.contextmanager
 def local_cluster() -> Iterator[LocalCluster]:
     """Commands that are started within inherit its token."""
-    with private_settings(), short_temporary_folder() as folder, contextlib.closing(LocalCluster(folder)) as cluster:
+    with (
+        private_settings(),
+        short_temporary_folder() as folder,
+        mock.patch.dict(os.environ, RAY_TMPDIR=folder),
+        contextlib.closing(LocalCluster()) as cluster,
+    ):
         yield cluster

@@ -146,7 +146,8 @@ from torch.utils.data import DataLoader, DistributedSampler
 torch.distributed.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Conv2d(3, 3, 1))
 data, steps = dataforge.ShardDataset("out"), []
-for options in ({"dataset": data, "sampler": DistributedSampler(data)}, {"dataset": dataforge.ShardStream("out", batch_size=2)}):
+stream = dataforge.ShardStream("out", batch_size=2)
+for options in ({"dataset": data, "sampler": DistributedSampler(data)}, {"dataset": stream}):
     steps.append(0)
     for batch in DataLoader(**options, batch_size=2, num_workers=2):
         torch.nn.functional.cross_entropy(model(batch["image"].float()), batch["label"].long()).backward()

@@ -25,6 +25,9 @@ def read_recipe(recipe: str, given: Mapping[str, Any], *, complete: bool = True)
     if not path.suffix and not path.exists():
         raise unknown("--recipe", recipe, BUILT_IN)
     top = _option_names(read_toml(path))
+    for key, value in top.items():
+        if isinstance(value, dict) and key not in ("jobs", "needs"):
+            raise unknown(f"table in {recipe}:", key, ["jobs"])
     tables = top.pop("jobs", None)
     if not isinstance(tables, dict) or not tables or not all(isinstance(job, dict) for job in tables.values()):
         raise UsageError(f"{path} has no jobs. Each is a table such as [jobs.my-name], with a kind.")

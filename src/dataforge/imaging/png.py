@@ -11,6 +11,9 @@ from isal import isal_zlib
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB = 0, 2
 _UP = 2
+# Levels 1 and 2 are barely faster, and their bytes depend on where their state lies in memory: about one
+# address in 5,000 gives another stream for the same pixels.
+_LEVEL = 3
 _HEADER = struct.Struct(">IIBBBBB")
 _DATA_START = 41  # signature, IHDR chunk, and IDAT's length and name
 _DATA_END = -16  # IDAT's CRC, and the IEND chunk
@@ -24,7 +27,7 @@ def encode(pixels: np.ndarray) -> bytes:
     filtered[:, 0] = _UP
     filtered[0, 1:] = rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    data = isal_zlib.compress(filtered.data, 1)
+    data = isal_zlib.compress(filtered.data, _LEVEL)
     return b"".join([*_start(width, height, pixels.ndim == 3), *_chunk(b"IDAT", data), *_chunk(b"IEND", b"")])
 
 

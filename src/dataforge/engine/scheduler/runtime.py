@@ -12,6 +12,7 @@ import secrets
 import shutil
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -64,12 +65,12 @@ def short_temporary_folder() -> Iterator[str]:
 
 @contextlib.contextmanager
 def private_ray(cores: int, gpus: int, memory: int) -> Iterator[None]:
-    with private_settings(), short_temporary_folder() as folder:
-        import ray
-
-        if ray.is_initialized():
-            raise UsageError('Ray is already running in this process. Use it with address="auto", or pass workers=0.')
-        with _connection(
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        raise UsageError('Ray is already running in this process. Use it with address="auto", or pass workers=0.')
+    with (
+        private_settings(),
+        short_temporary_folder() as folder,
+        _connection(
             address="local",
             num_cpus=cores,
             num_gpus=gpus,
@@ -78,8 +79,9 @@ def private_ray(cores: int, gpus: int, memory: int) -> Iterator[None]:
             _memory=memory,
             _node_ip_address="127.0.0.1",
             _temp_dir=folder,
-        ):
-            yield
+        ),
+    ):
+        yield
 
 
 @contextlib.contextmanager

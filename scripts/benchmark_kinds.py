@@ -1,0 +1,136 @@
+"""Every kind but diffusion, on several sorts of input, beside a baseline and the floor that the codecs set.
+
+    python scripts/benchmark_kinds.py --inputs frames --kinds original --kinds eed --frames CITYSCAPES
+
+`--more 20` multiplies the number of images, for a GPU.
+"""
+
+import io
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import torch
+import typer
+from benchmarking import make_input, report, seconds, time_generate, time_start_up, workspace
+from PIL import Image
+from plain_corruptions import plain_corruption
+from plain_eed import plain_step
+from plain_voronoi import nearest_site, plain_loop
+
+import dataforge
+from dataforge.imaging import png
+from dataforge.imaging.decode import decode_image, decode_label
+from dataforge.kinds.corrupt import CITYSCAPES_MEAN
+from dataforge.kinds.eed import PRESETS
+from dataforge.kinds.voronoi.weights import COMPACT, load_stylizer
+from dataforge.machine import keep_freed_memory, usable_cores
+from dataforge.settings import Size
+
+RANDOM = np.random.default_rng(0)
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+class Input(NamedTuple):
+    sizes: list[Size]
+    ending: str
+    most: int
+
+
+INPUTS = {
+    "tiles": Input([Size(256, 256)], "png", 5000),
+    "voc": Input([Size(*sides) for sides in RANDOM.integers(300, 501, (200, 2)).tolist()], "jpg", 2000),
+    "frames": Input([Size(2048, 1024)], "png", 400),
+    "24mp": Input([Size(6000, 4000)], "jpg", 8),
+}
+
+
+def saved(*pictures: np.ndarray) -> None:
+    for picture in pictures:
+        Image.fromarray(picture).save(io.BytesIO(), "PNG")
+
+
+def voronoi_loop(image: np.ndarray, label: np.ndarray) -> float:
+    """One cell is timed, since the loop does the same for each of 16."""
+    network, cells = load_stylizer((COMPACT,)).to(DEVICE), np.zeros(label.shape, int)
+    return 16 * seconds(lambda: plain_loop(network, image, cells, [image[:16, :16].copy()]), 2)
+
+
+def eed_loop(preset: str) -> Callable[[np.ndarray, np.ndarray], float]:
+    def steps(image: np.ndarray, label: np.ndarray) -> float:
+        """A few steps are timed, since all 5,792 are alike."""
+        state = torch.from_numpy(image).to(DEVICE).permute(2, 0, 1).contiguous().float()
+        return 5792 * seconds(lambda: float(plain_step(state, *PRESETS[preset]).sum()), 4)
+
+    return steps
+
+
+def numpy_shuffle(image: np.ndarray, label: np.ndarray) -> float:
+    def shuffle() -> None:
+        cells = nearest_site(RANDOM.random((128, 2)) * label.shape[::-1], *label.shape[::-1])
+        rows, columns = np.indices(label.shape)
+        saved(*(pixels[rows - cells, columns - cells] for pixels in (image, label)))
+
+    return seconds(shuffle)
+
+
+def scipy_corruptions(image: np.ndarray, label: np.ndarray) -> float:
+    pairs = dataforge.Corrupt().pairs()
+    return seconds(lambda: [saved(plain_corruption(image, *pair, CITYSCAPES_MEAN, RANDOM)) for pair in pairs])
+
+
+class Case(NamedTuple):
+    options: dict[str, str]
+    megapixels: float  # of input that keep two cores busy for a few seconds
+    baseline: Callable[[np.ndarray, np.ndarray], float]  # seconds per image
+    one_core: bool  # whether the baseline uses one core, and so could run once on each
+
+
+KINDS = {
+    "original": Case({"kind": "original"}, 500, lambda *pictures: seconds(lambda: saved(*pictures)), True),
+    "shuffle": Case({"kind": "shuffle"}, 500, numpy_shuffle, True),
+    "corrupt": Case({"kind": "corrupt"}, 16, scipy_corruptions, True),
+    "voronoi": Case({"kind": "voronoi"}, 40, voronoi_loop, False),
+    "eed": Case({"kind": "eed"}, 4, eed_loop("mild"), False),
+    "eed-strong": Case({"kind": "eed", "preset": "strong"}, 4, eed_loop("strong"), False),
+    "eed-explicit": Case({"kind": "eed", "solver": "explicit"}, 4, eed_loop("mild"), False),
+}
+
+
+def main(
+    inputs: Annotated[list[str], typer.Option(default_factory=lambda: list(INPUTS))],
+    kinds: Annotated[list[str], typer.Option(default_factory=lambda: list(KINDS)[:5])],
+    frames: Path | None = None,
+    more: int = 1,
+    baselines: bool = True,
+) -> None:
+    keep_freed_memory()
+    cores = usable_cores()
+    words = {name: [f"--{key}={value}" for key, value in KINDS[name].options.items()] for name in kinds}
+    start_up = {name: time_start_up(*words[name]) for name in kinds}
+    for input_name in inputs:
+        sizes, ending, most = INPUTS[input_name]
+        with workspace() as folder:
+            data = make_input(folder, frames, most * more, sizes, ending)
+            files = (folder / f"images/0.{ending}").read_bytes(), (folder / "labels/0.png").read_bytes()
+            image, label = decode_image(files[0]).pixels, decode_label(files[1]).pixels
+            share = np.mean([math.prod(size) for size in sizes]) / label.size  # of the first image to the mean
+            floor = share * codec_seconds(*files) / cores
+            print(f"{input_name}: decoding and encoding alone allow {1 / floor:.3g} images/s on {cores} cores")
+            for name in kinds:
+                case = KINDS[name]
+                count = min(most, cores * math.ceil(case.megapixels * 1e6 / label.size / share / cores)) * more
+                baseline = share * case.baseline(image, label) / (cores if case.one_core else 1) if baselines else None
+                report(
+                    f"  {name}", count, time_generate(*words[name], *data, "--limit", count), start_up[name], baseline
+                )
+
+
+def codec_seconds(image: bytes, label: bytes) -> float:
+    return seconds(lambda: (png.encode(decode_image(image).pixels), png.encode(decode_label(label).pixels)), 3)
+
+
+if __name__ == "__main__":
+    typer.run(main)
