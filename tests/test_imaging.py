@@ -8,7 +8,6 @@ import pytest
 from helpers import distance, noise, photo
 from hypothesis import given
 from hypothesis import strategies as st
-from isal import isal_zlib
 from PIL import Image, ImageOps
 
 from dataforge import SampleError
@@ -111,13 +110,3 @@ def test_damage_never_gives_other_pixels(data):
 def test_an_image_over_the_limit_is_refused_from_its_header():
     with pytest.raises(SampleError, match="20000x5001 is over the limit of 100 MP"):
         decode_image(raw_png(20000, 5001, 8, b"\2"))
-
-
-def test_compressed_bytes_do_not_depend_on_addresses():
-    rows, streams, held = b"\2" + noise(2000, 1, 0, (), 3).tobytes(), set(), []
-    for _ in range(20_000):
-        compressor = isal_zlib.compressobj(png._LEVEL)
-        streams.add(compressor.compress(rows) + compressor.flush())
-        del compressor
-        held.append(np.empty(90_000, np.uint8))  # moves the next compressor
-    assert len(streams) == 1

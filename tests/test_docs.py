@@ -1,0 +1,44 @@
+"""The manual's recipe, word list, kind and layout work as they are written."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from helpers import generate, noise, read, save
+
+from dataforge.engine.recipes import read_recipe
+from dataforge.kinds.diffusion.words import Words
+from dataforge.sample import coloured
+from dataforge.sources import layouts
+
+ROOT = Path(__file__).parents[1]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_recipe_and_the_word_list():
+    Path("study.toml").write_text(examples("generating.md", "toml")[0])
+    assert [len(kind.variants()) for kind, _ in read_recipe("study.toml", {}).values()] == [1, 2]
+    Path("words.toml").write_text(examples("kinds.md", "toml")[0])
+    assert Words.read("words.toml", ["building"]).word("building") == "houses"
+
+
+def test_a_new_kind_on_a_new_layout(monkeypatch):
+    kind, layout = examples("architecture.md", "python")
+    names = {"__name__": __name__}
+    exec(kind, names)
+    monkeypatch.setitem(layouts.LAYOUTS, "loveda", eval(layout, vars(layouts) | {"coloured": coloured}))
+    save("in/Val/Urban/images_png/1.png", noise(3, 1))
+    save("in/Val/Urban/masks_png/1.png", np.uint8([[0, 1, 7]]))
+    generate(names["Posterize"](), "in", bits=2)
+    (sample,) = read().values()
+    assert np.array_equal(sample.image, noise(3, 1) & 0b11000000)
+    assert sample.label.tolist() == [[255, 0, 6]]
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
