@@ -178,6 +178,12 @@ def test_export_uses_cityscapes_names_and_replaces_only_its_own_files():
     assert np.array_equal(Image.open("in/leftImg8bit/train/ulm/u_1_leftImg8bit.png"), noise(8, 8))
 
 
+def test_an_export_that_replaces_another_leaves_no_mixture(small_sets):
+    for shards in (small_sets(split="val"), small_sets(), small_sets("shuffle", limit=2)):
+        export_set(shards, Path("root"), overwrite=True)
+    assert [len(list(Path("root/images", split).iterdir())) for split in ("train", "val")] == [2, 4]
+
+
 @pytest.mark.parametrize("source", ["../../evil.png", "{here}/evil.png", "a\\..\\..\\..\\evil.png", "link/evil.png"])
 def test_export_never_leaves_its_folder(small_sets, source):
     shutil.copytree(small_sets(), "out")

@@ -87,7 +87,7 @@ def test_edges_equal_opencvs(image):
 
 def loaded(model, device="cpu", **options):
     kind = Diffusion(model=model, steps=3, **options).resolve(PLAIN, print)
-    return kind.load(Context(0, device, 2, (), print, pixels=64 * 64))
+    return kind.load(Context(0, device, 2, (), print, size=Size(64, 64)))
 
 
 def applied(transform, sizes):
@@ -228,13 +228,8 @@ def test_shards_carry_prompts_and_no_labels_unless_asked(depth_model, monkeypatc
         assert np.array_equal(sample.image, kept[source].image)
 
 
-def test_scale_defaults_to_half_for_wide_sources(depth_model):
-    def scale(width):
-        return (
-            Diffusion(model=depth_model).resolve(DatasetInfo("x", "", "", False, (), size=Size(width, 9)), print).scale
-        )
-
-    assert (scale(1914), scale(1280)) == (0.5, 1)
+def test_scale_defaults_to_half_for_wide_images():
+    assert [Diffusion().working_size(Size(*size)) for size in ((1914, 1052), (1280, 760))] == [(957, 526), (1280, 760)]
 
 
 def test_an_unlabelled_source_gets_prompts_without_classes(depth_model):

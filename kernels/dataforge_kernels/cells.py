@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from numpy import uint64
 
 _SQUARE = 16
 
@@ -9,40 +10,42 @@ _SQUARE = 16
 def cell_map(sites: np.ndarray, width: int, height: int) -> np.ndarray:
     """int32 H x W: the index of the site (n x 2, as x, y) nearest to each pixel. Ties go to the lower index."""
     cells = np.empty((height, width), np.int32)
-    _fill_cells(np.ascontiguousarray(sites, np.float64), cells)
+    _fill_cells(*np.ascontiguousarray(sites.T, np.float64), cells)
     return cells
 
 
 @njit(cache=True, nogil=True)
-def _fill_cells(sites: np.ndarray, cells: np.ndarray) -> None:
+def _fill_cells(xs: np.ndarray, ys: np.ndarray, cells: np.ndarray) -> None:
+    """Square by square, with only the few sites that can win somewhere in it."""
     height, width = cells.shape
-    distances = np.empty(len(sites))
-    near = np.empty(len(sites), np.int32)
+    half = _SQUARE / 2
+    distances = np.empty(len(xs))
+    least, winners = np.empty(_SQUARE**2), np.empty(_SQUARE**2, np.int32)
     for top in range(0, height, _SQUARE):
         for left in range(0, width, _SQUARE):
-            # No pixel is further than 0.71 sides from the square's centre, which rules out most sites.
-            least = np.inf
-            for i in range(len(sites)):
-                dx, dy = sites[i, 0] - left - _SQUARE / 2, sites[i, 1] - top - _SQUARE / 2
-                distances[i] = dx * dx + dy * dy
-                least = min(least, distances[i])
-            limit = (np.sqrt(least) + 1.42 * _SQUARE) ** 2
-            count = 0
-            for i in range(len(sites)):
-                if distances[i] <= limit:
-                    near[count] = i
-                    count += 1
-            for y in range(top, min(top + _SQUARE, height)):
-                row = cells[y, left : left + _SQUARE]
-                for x in range(len(row)):
-                    row[x] = near[0]
-                for x in range(len(row) if count > 1 else 0):
-                    least = np.inf
-                    for k in range(count):
-                        dx, dy = sites[near[k], 0] - (left + x), sites[near[k], 1] - y
-                        if dx * dx + dy * dy < least:
-                            least = dx * dx + dy * dy
-                            row[x] = near[k]
+            for i in range(len(xs)):
+                distances[i] = (xs[i] - left - half) ** 2 + (ys[i] - top - half) ** 2
+            central, shortest = 0, np.inf
+            for i in range(len(xs)):
+                if distances[i] < shortest:
+                    central, shortest = i, distances[i]
+            # The difference of two squared distances is linear, so it is least at a corner.
+            x, y, rivals = xs[central], ys[central], 0
+            for i in range(len(xs)):
+                distances[i] -= shortest + _SQUARE * (abs(xs[i] - x) + abs(ys[i] - y))
+                rivals += distances[i] <= 0
+            for pixel in range(_SQUARE**2):
+                least[pixel], winners[pixel] = np.inf, central
+            for i in range(len(xs) if rivals > 1 else 0):
+                if distances[i] <= 0:
+                    x, y = xs[i] - left, ys[i] - top
+                    for pixel in range(_SQUARE**2):
+                        distance = (x - pixel % _SQUARE) ** 2 + (y - pixel // _SQUARE) ** 2
+                        winners[pixel] = i if distance < least[pixel] else winners[pixel]
+                        least[pixel] = min(distance, least[pixel])
+            for row in range(min(_SQUARE, height - top)):
+                for column in range(min(_SQUARE, width - left)):
+                    cells[uint64(top + row), uint64(left + column)] = winners[uint64(row * _SQUARE + column)]
 
 
 @njit(cache=True, nogil=True)

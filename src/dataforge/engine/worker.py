@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -43,7 +42,7 @@ class Worker:
             job.dataset.classes,
             self._messages.append,
             share,
-            math.prod(job.dataset.size),
+            job.dataset.size,
         )
         self._transform = job.kind.load(context)
 

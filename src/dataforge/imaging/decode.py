@@ -65,7 +65,7 @@ def decode_image(data: bytes) -> Decoded:
     if (pixels := png.decode_own(data, MAX_PIXELS)) is not None:
         return Decoded(_as_rgb(pixels))
     picture = open_picture(io.BytesIO(data))
-    if picture.format == "PNG" and b"eXIf" not in data:
+    if _is_png_without_exif(data):
         with _damage_as_sample_error():
             return Decoded(_as_rgb(imagecodecs.png_decode(data)))  # 1.7 times as fast as Pillow
     return decode_picture(picture)
@@ -86,18 +86,23 @@ def decode_label(data: bytes) -> Decoded:
     picture = open_picture(io.BytesIO(data))
     if picture.format == "JPEG":
         raise SampleError("JPEG compression changes label ids. Save the label as PNG")
+    is_png = picture.format == "PNG"
+    bits = data[24] if is_png else 0
     with _damage_as_sample_error():
-        if picture.format == "PNG" and picture.mode in ("RGB", "RGBA", "LA"):
-            values = imagecodecs.png_decode(data)  # Pillow would keep only the high byte of 16 bits
-        else:
-            values = np.array(picture)
+        # Pillow would keep only the high byte of 16-bit colours. imagecodecs would expand a palette.
+        values = imagecodecs.png_decode(data) if is_png and bits >= 8 and picture.mode != "P" else np.array(picture)
         if values.ndim == 3:
             values = values[..., :3] if values.shape[2] > 2 else values[..., 0]
         if values.dtype == bool:
             values = values.astype(np.uint8)
-        elif picture.format == "PNG" and picture.mode == "L" and (bits := data[24]) < 8:
+        elif is_png and picture.mode == "L" and bits < 8:
             values //= 255 // (2**bits - 1)  # Pillow stretches 2 and 4 bits to 0..255
-        return Decoded(values, _orientation(picture))
+        return Decoded(values, UPRIGHT if _is_png_without_exif(data) else _orientation(picture))
+
+
+def _is_png_without_exif(data: bytes) -> bool:
+    """Asking Pillow would make it decode the whole file."""
+    return data.startswith(png.SIGNATURE) and b"eXIf" not in data
 
 
 def _orientation(picture: Image.Image) -> int:

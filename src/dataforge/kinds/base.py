@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
-from dataforge.settings import Settings
+from dataforge.settings import Settings, Size
 
 if TYPE_CHECKING:
     from dataforge.sample import DatasetInfo, LabelClass, Sample
@@ -24,7 +24,7 @@ class Context:
     classes: "tuple[LabelClass, ...]"
     warn: Say  # each distinct message reaches the user once
     samples: int = 1  # roughly how many this worker will make
-    pixels: int = 1 << 20  # of a typical one
+    size: Size = Size(1024, 1024)  # of a typical one
 
 
 class Transform:

@@ -11,7 +11,6 @@ from dataforge.kinds import make_kind
 from dataforge.kinds.base import Context, Kind, Transform
 from dataforge.machine import Device, usable_cores, usable_gpus
 from dataforge.sample import DatasetInfo, Sample, coloured
-from dataforge.settings import Size
 
 _log = logging.getLogger("dataforge")
 
@@ -36,8 +35,7 @@ def apply(
         raise UsageError(f"The image must be uint8, H x W x 3, not {image.dtype} of shape {image.shape}.")
     if label is not None and (label.dtype != np.uint8 or label.shape != image.shape[:2]):
         raise UsageError(f"The label must be uint8 of shape {image.shape[:2]}, not {label.dtype} of {label.shape}.")
-    size = Size(image.shape[1], image.shape[0])
-    dataset = DatasetInfo("array", "folder", "all", label is not None, coloured(classes), size=size)
+    dataset = DatasetInfo("array", "folder", "all", label is not None, coloured(classes))
     settings = _resolved(make_kind(kind, options), dataset)
     if len(settings.variants()) > 1:
         raise UsageError(f"These settings make {len(settings.variants())} variants. Choose one.")

@@ -92,17 +92,20 @@ def _claim(folder: Path, wanted: dict[str, str], overwrite: bool) -> None:
     """`wanted` maps each file to the hash of the set that it comes from."""
     ledger = folder / _LEDGER
     written = json.loads(read_text(ledger)) if ledger.exists() else {}
+    displaced = {written[name] for name, hash in wanted.items() if written.get(name, hash) != hash}
+    # The rest of a set that is being replaced goes too, or a trainer would see a mixture of both.
+    stale = [name for name, hash in written.items() if hash in displaced]
     root = folder.resolve()
-    for parent in {(folder / name).parent for name in wanted}:
+    for parent in {(folder / name).parent for name in [*wanted, *stale]}:
         if not parent.resolve().is_relative_to(root):
             raise UsageError(f"{parent} leads out of {folder}, through a link. Export into another folder.")
-    for name, hash in wanted.items():
-        if os.path.lexists(folder / name):
-            if name not in written:
-                raise UsageError(f"{folder / name} exists, and no export wrote it. Export into another folder.")
-            if written[name] != hash and not overwrite:
-                raise UsageError(
-                    f"{folder / name} was exported from other shards. Choose another folder, or --overwrite."
-                )
+    for name in wanted:
+        if name not in written and os.path.lexists(folder / name):
+            raise UsageError(f"{folder / name} exists, and no export wrote it. Export into another folder.")
+    if displaced and not overwrite:
+        raise UsageError(f"{folder} holds an export of other shards. Choose another folder, or add --overwrite.")
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
+        del written[name]
     with written_whole(ledger) as temporary:
         temporary.write_text(json.dumps(written | wanted))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from dataforge.errors import UsageError
 from dataforge.kinds.base import Context, Kind, Say, Transform
 from dataforge.kinds.diffusion.words import Words
-from dataforge.settings import option
+from dataforge.settings import Size, option
 
 if TYPE_CHECKING:
     from dataforge.kinds.diffusion.models import Models
@@ -68,6 +68,10 @@ class Diffusion(Kind):
     def keeps_labels(self) -> bool:
         return self.keep_labels
 
+    def working_size(self, size: Size) -> Size:
+        scale = self.scale or (0.5 if size.width > _HALVED_ABOVE else 1)
+        return Size(max(1, round(size.width * scale)), max(1, round(size.height * scale)))
+
     def fetch(self, say: Say) -> None:
         from dataforge.kinds.diffusion.models import find_models
 
@@ -94,7 +98,6 @@ class Diffusion(Kind):
         return dataclasses.replace(
             self,
             models=find_models(self.control, self.model, self.controlnet, self.depth_model),
-            scale=self.scale or (0.5 if dataset.size.width > _HALVED_ABOVE else 1.0),
             vocabulary=vocabulary,
             names_classes=bool(names),
         )

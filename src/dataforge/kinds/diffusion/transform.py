@@ -36,20 +36,20 @@ class Prepared(NamedTuple):
 
 class DiffusionTransform(Transform):
     def __init__(self, settings: "Diffusion", context: Context) -> None:
-        self._settings, self._seed, self._scale = settings, context.seed, settings.scale or 1
+        self._settings, self._seed = settings, context.seed
         self._lanes = Lanes(context.device, context.threads, count=1)
         on_gpu = self._lanes.on_gpu
         self._sampler = Sampler(settings, self._lanes.device, torch.float16 if on_gpu else torch.float32)
         self._colours = [settings.vocabulary.colour(name) or (0, 0, 0) for name, _ in context.classes]
         # A power of two divides the usual shard sizes. On a CPU, one image already keeps the cores busy.
-        fitting = _PIXELS_PER_BATCH / (context.pixels * self._scale**2)
+        fitting = _PIXELS_PER_BATCH / math.prod(settings.working_size(context.size))
         self.batch_size = self._at_once = 2 ** min(5, max(0, round(math.log2(fitting)))) if on_gpu else 1
         repays = on_gpu and context.samples >= _SAMPLES_THAT_REPAY_COMPILING
         self._compiles = repays if settings.compile is None else settings.compile
         self._compiled_for: tuple[int, ...] | None = None
 
     def prepare(self, sample: Sample) -> Prepared:
-        size = Size(*(max(1, round(side * self._scale)) for side in size_of(sample.image)))
+        size = self._settings.working_size(size_of(sample.image))
         if math.prod(size) > _MOST_PIXELS:
             raise SampleError(
                 f"at {size} it is over the limit of {_MOST_PIXELS / 1e6:.1f} MP for diffusion. Lower --scale"

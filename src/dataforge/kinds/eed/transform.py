@@ -75,7 +75,7 @@ class CudaEED(_EED):
             ) from None
         self._cupy = cupy
         self._kernel = eed_cuda.compiled_kernel(settings.parameters.kernel_size)
-        self.batch_size = max(1, min(64, _PIXELS_PER_BATCH // context.pixels))
+        self.batch_size = max(1, min(64, _PIXELS_PER_BATCH // (context.size.width * context.size.height)))
         # Two lasting streams: one's copies hide behind the other's steps, and each keeps its memory pool.
         self._lanes = ThreadPoolExecutor(2, initializer=lambda: cupy.cuda.Stream(non_blocking=True).use())
 
