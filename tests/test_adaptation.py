@@ -175,5 +175,7 @@ def test_each_method_trains_and_is_scored_without_target_labels(
     dataforge.train(data=small_sets(), target=target, steps=2, output="run", **options)
     logged = EventAccumulator("run/logs").Reload().Tags()["scalars"]
     assert set(logged) == {"lr", *(f"loss/{name}" for name in ["source", "mix", *losses])}
-    report = dataforge.evaluate(model="run", data=small_sets(split="val"), output="report", quiet=True)
+    report = dataforge.evaluate(
+        model="run", data=small_sets(split="val"), output="report", fgsm=method == "mic", quiet=True
+    )
     assert 0 < report["results"][0]["pixel_accuracy"] < 100

@@ -182,6 +182,13 @@ def test_an_unexpected_error_is_narrowed_to_its_sample():
     assert len(read()) == 5
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_error_in_every_sample_stops_the_run_early(workers):
+    with pytest.raises(IncompleteError, match=r"very sample .*ZeroDivisionError"):
+        generate(Troubled(raises=""), **labelled_folder(40), skip_bad=True, workers=workers)
+    assert not tars()
+
+
 @given(
     st.lists(st.integers(1, 5), min_size=1, max_size=5),
     st.sets(st.integers(0, 4)),

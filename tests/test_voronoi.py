@@ -98,8 +98,18 @@ def test_the_gpus_path_through_a_layer_gives_the_same_pixels(monkeypatch):
     styles = np.stack([fast.measure(one) for one in PAINTINGS])
     expected = fast.paint(image, planes, styles, 1, 1)
     monkeypatch.setattr(blocks, "_has_cudnn", lambda device: True)
-    monkeypatch.setattr(torch, "cudnn_convolution_relu", lambda *arguments: torch.conv2d(*arguments).relu())
+    monkeypatch.setattr(
+        torch, "cudnn_convolution_relu", lambda *arguments: torch.conv2d(*arguments).fmax(torch.tensor(0))
+    )
     assert distance(fast.paint(image, planes, styles, 1, 1), expected) <= 1
+    for layers in (fast._decoder, fast._encoder):  # although that ReLU hides NaN
+        layers[1].bias[:2] = torch.inf
+        with pytest.raises(NotFiniteError):
+            fast.paint(image, planes, styles, 1, 1)
+        layers[1].bias[:2] = 0
+    fast._encoder[1].bias[:2] = torch.inf
+    with pytest.raises(NotFiniteError):
+        fast.measure(image)
 
 
 def test_mixed_sizes_share_a_few_convolution_shapes(monkeypatch):

@@ -1,8 +1,9 @@
 """Voronoi cells on a pixel grid."""
 
 import numpy as np
-from numba import njit
 from numpy import uint64
+
+from dataforge_kernels.compiling import cached
 
 _SQUARE = 16
 
@@ -14,7 +15,7 @@ def cell_map(sites: np.ndarray, width: int, height: int) -> np.ndarray:
     return cells
 
 
-@njit(cache=True, nogil=True)
+@cached
 def _fill_cells(xs: np.ndarray, ys: np.ndarray, cells: np.ndarray) -> None:
     """Square by square, with only the few sites that can win somewhere in it."""
     height, width = cells.shape
@@ -48,7 +49,7 @@ def _fill_cells(xs: np.ndarray, ys: np.ndarray, cells: np.ndarray) -> None:
                     cells[uint64(top + row), uint64(left + column)] = winners[uint64(row * _SQUARE + column)]
 
 
-@njit(cache=True, nogil=True)
+@cached
 def move_runs(source: np.ndarray, target: np.ndarray, ends: np.ndarray, offsets: np.ndarray) -> None:
     """On flat bytes: target[i] = source[i + offsets[r]], for each i from ends[r - 1] up to ends[r]."""
     start = 0

@@ -6,12 +6,16 @@ the cache, and each stage is a plain loop along a row that LLVM vectorises. For 
 """
 
 import contextlib
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numba import njit
 from numpy import float32, uint64
+
+from dataforge_kernels.compiling import cached
 
 _PIXELS_PER_THREAD = 1 << 16  # with fewer, waking a thread costs more than it saves
 _ALPHA = float32(0.49)
@@ -19,7 +23,8 @@ _ALPHA = float32(0.49)
 Taps = tuple[float32, ...]
 
 # Reference counts are off in these functions: threads would contend for them in every row.
-_row_loop = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+_row_loop = njit(**_OPTIONS)
 
 
 def diffuse(
@@ -33,17 +38,23 @@ def diffuse(
     count = max(1, min(threads, height * width // _PIXELS_PER_THREAD, height // (8 * rim)))
     edges = [height * band // count for band in range(count + 1)]
     rows = [np.zeros((3 * len(taps) + 17, width + 2 * rim + 16), float32) for _ in range(count)]
+    step = _compiled_step(len(taps))
     constants = tuple(taps.astype(float32)), float32(1 / kappa)
     with ThreadPoolExecutor(count - 1) if count > 1 else contextlib.nullcontext() as pool:
         for rate, momentum in schedule:
             shared = current, other, *constants, float32(rate), float32(momentum)
-            bands = [pool.submit(_step, *shared, edges[i], edges[i + 1], rows[i]) for i in range(1, count) if pool]
-            _step(*shared, 0, edges[1], rows[0])
+            bands = [pool.submit(step, *shared, edges[i], edges[i + 1], rows[i]) for i in range(1, count) if pool]
+            step(*shared, 0, edges[1], rows[0])
             for band in bands:
                 band.result()
             _mirror_rows(other, rim)
             current, other = other, current
     return current[:, rim:-rim, rim:-rim]
+
+
+@functools.cache
+def _compiled_step(taps: int) -> Callable[..., None]:
+    return cached(_step, taps, **_OPTIONS)
 
 
 # Where each stage keeps its rows: 2 x 3 of blurred colours, 2 x 4 of neighbour weights, 3 of tensor entries,
@@ -64,7 +75,7 @@ def _mirror_ends(row: np.ndarray, rim: int, length: int) -> None:
         row[rim + length + i] = row[rim + _mirror(length + i, length)]
 
 
-@_row_loop
+@cached
 def _mirror_rows(u: np.ndarray, rim: int) -> None:
     height = u.shape[1] - 2 * rim
     for channel in range(3):
@@ -162,7 +173,6 @@ def _update(
         target[left] = u + (rate * flow + momentum * (u - target[left]))
 
 
-@_row_loop
 def _step(
     u: np.ndarray,
     target: np.ndarray,

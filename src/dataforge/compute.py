@@ -9,7 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor, distributed
 
-from dataforge.errors import UsageError
+from dataforge.errors import DataforgeError, UsageError
 from dataforge.machine import Device, usable_cores, usable_gpus
 
 
@@ -52,7 +52,13 @@ def computing(device: Device, precision: Literal["mixed", "float32"]) -> Iterato
             distributed.init_process_group("nccl" if gpus else "gloo")
             stack.callback(distributed.destroy_process_group)
         rank, world_size = (distributed.get_rank(), distributed.get_world_size()) if _joined() else (0, 1)
-        yield Compute(where, mixed if precision == "mixed" else torch.float32, rank, world_size, cores)
+        try:
+            yield Compute(where, mixed if precision == "mixed" else torch.float32, rank, world_size, cores)
+        except torch.OutOfMemoryError:
+            raise DataforgeError(
+                "The GPU is out of memory. To train, lower --crop or --batch-size. "
+                "To score, give a smaller --window, or --precision mixed."
+            ) from None
 
 
 def summed(values: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
 """What this process may use: cores, memory and GPUs."""
 
 import ctypes
+import gc
 import os
 import platform
+import sys
 from pathlib import Path
 from typing import Literal
 
@@ -59,3 +61,12 @@ def keep_freed_memory() -> None:
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for setting, size in ((trim_threshold, 512 << 20), (top_pad, 64 << 20), (mmap_threshold, 256 << 20)):
             ctypes.CDLL(None).mallopt(setting, size)
+
+
+def release_memory() -> None:
+    """Between jobs. PyTorch and CuPy each keep freed GPU memory, where the other cannot get at it."""
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    if cupy := sys.modules.get("cupy"):
+        cupy.get_default_memory_pool().free_all_blocks()

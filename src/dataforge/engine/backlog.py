@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from dataforge.engine.job import Task
 
 _LOSSES_BEFORE_TRIALS = 2
 _LOSSES_BEFORE_GIVING_UP = 5
+_LOSSES_IN_A_ROW = 12  # in one place, which no few bad samples explain
 _LOSSES_TO_BLAME_A_SAMPLE = 2  # one might be a pre-empted node
 
 
@@ -22,20 +23,32 @@ class Backlog:
         self.given_up: dict[int, str] = {}  # shard -> how its worker was last lost
         self._open = len(self.waiting)
         self._losses: Counter[tuple[int, str | None]] = Counter()
+        self._in_a_row: Counter[Hashable] = Counter()
         self._on_trial: dict[int, Task] = {}
         self._trials_left: Counter[int] = Counter()
 
     def __bool__(self) -> bool:
         return self._open > 0
 
-    def succeeded(self, task: Task) -> None:
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.images_done or self._losses)
+
+    def is_hopeless(self, place: Hashable = None) -> bool:
+        """Whether the fault lies with the workers there, such as a broken GPU, and not with the samples."""
+        return self._in_a_row[place] >= _LOSSES_IN_A_ROW
+
+    def succeeded(self, task: Task, place: Hashable = None) -> None:
+        if any(record.key not in task.excluded for record in task.records):
+            self._in_a_row[place] = 0
         if task.trial:
             self._end_trial(task)
         else:
             self.images_done += task.images
             self._open -= 1
 
-    def lost(self, task: Task, reason: str) -> None:
+    def lost(self, task: Task, reason: str, place: Hashable = None) -> None:
+        self._in_a_row[place] += 1
         subject = task.shard, task.records[0].key if task.trial else None
         self._losses[subject] += 1
         losses = self._losses[subject]

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataforge.engine.backlog import Backlog
 from dataforge.engine.job import Job
 from dataforge.engine.worker import Worker
-from dataforge.errors import DataforgeError
+from dataforge.errors import DataforgeError, IncompleteError
 from dataforge.kinds.base import Say
-from dataforge.machine import Device, usable_cores, usable_gpus
+from dataforge.machine import Device, release_memory, usable_cores, usable_gpus
 
 
 class InlineRunner:
@@ -19,6 +19,7 @@ class InlineRunner:
         self._device_for(job)
 
     def start(self, job: Job) -> Worker:
+        release_memory()
         return Worker(job, self._device_for(job), usable_cores(), job.samples)
 
     def run(self, job: Job, backlog: Backlog, report: Callable[[int], None]) -> None:
@@ -36,7 +37,8 @@ class InlineRunner:
             except Exception as error:
                 logging.getLogger("dataforge").debug("Shard %d raised", task.shard, exc_info=True)
                 backlog.lost(task, f"{type(error).__name__}: {error}")
+                if backlog.is_hopeless():
+                    raise IncompleteError(f"Every sample fails with {type(error).__name__}: {error}") from error
 
     def _device_for(self, job: Job) -> str:
-        wanted = job.kind.uses_gpu or self._device == "cuda"
-        return "cuda" if wanted and usable_gpus(self._device) and job.kind.uses_gpu else "cpu"
+        return "cuda" if job.kind.uses_gpu and usable_gpus(self._device) else "cpu"

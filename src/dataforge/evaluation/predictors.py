@@ -65,7 +65,12 @@ class _Foreign(nn.Module):
         output = self.network(self.normalise(image).contiguous())
         if hasattr(output, "masks_queries_logits"):  # MaskFormer and its successors
             classes = output.class_queries_logits.softmax(-1)[..., :-1]
-            return torch.einsum("nqc,nqhw->nchw", classes, output.masks_queries_logits.sigmoid()).clamp(min=1e-12).log()
+            return (
+                torch.einsum("nqc,nqhw->nchw", classes, output.masks_queries_logits.sigmoid())
+                .float()
+                .clamp(min=1e-12)
+                .log()
+            )
         logits = output.get("logits", output.get("out")) if isinstance(output, dict) else output
         if not isinstance(logits, Tensor) or logits.ndim != 4:
             raise UsageError('The model must return N x classes x H x W logits, alone or under "logits" or "out".')

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from dataforge.models.heads import resized
 from dataforge.settings import Size
@@ -29,7 +30,9 @@ def sliding(network: Network, image: Tensor, window: Size, stride: Size) -> Tens
         _spans(height, window.height, stride.height), _spans(width, window.width, stride.width)
     ):
         part = image[:, :, rows, columns]
-        logits = resized(network(part).float(), part.shape[2:])
+        # An attack needs gradients. Keeping every window's activations for them would take tens of gigabytes.
+        logits = checkpoint(network, part, use_reentrant=False) if part.requires_grad else network(part)
+        logits = resized(logits.float(), part.shape[2:])
         if total is None:
             total = logits.new_zeros(*logits.shape[:2], height, width)
         total[:, :, rows, columns] += logits

@@ -94,12 +94,14 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
             if saving or done % _LOG_EVERY == 0:  # reading a loss waits for the GPU, so it is done rarely
                 means = {f"loss/{name}": torch.stack(values).mean().item() for name, values in recent.items()}
                 recent.clear()
-                if not np.isfinite(total := sum(means.values())) and not scaler.is_enabled():
+                # In float16 a scaler skips the odd overflow, but its scale collapses if they go on.
+                if not np.isfinite(total := sum(means.values())) and scaler.get_scale() <= 1:
                     raise DataforgeError(f"The loss is {total} at step {done}. Lower --lr, and add --overwrite.")
                 log(done, means | {"lr": optimizer.param_groups[0]["lr"]})
                 detail = f"loss {total:.3f}"
             if done * _VALIDATIONS // objective.steps > step * _VALIDATIONS // objective.steps:
-                scores = objective.validate()
+                with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # these images vary in size
+                    scores = objective.validate()
                 log(done, {f"val/{name}": score for name, score in scores.items()})
                 for name, score in scores.items():
                     progress.say(f"step {done}: {name} {score:.2f}")

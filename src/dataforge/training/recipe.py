@@ -32,7 +32,11 @@ class Recipe:
 
     def make_optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
         if self.optimizer == "sgd":
-            return torch.optim.SGD(network.parameters(), self.lr, 0.9, weight_decay=self.weight_decay, fused=True)
+            sgd = torch.optim.SGD(network.parameters(), self.lr, 0.9, weight_decay=self.weight_decay, fused=True)
+            # If float16 overflows in the first step, the fused kernel would leave these uninitialised.
+            for parameter in network.parameters():
+                sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+            return sgd
         groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
         for name, module in network.named_modules():
             for parameter in module.parameters(recurse=False):

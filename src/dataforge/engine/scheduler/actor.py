@@ -11,7 +11,7 @@ from dataforge.engine.job import Job, Task
 from dataforge.engine.worker import Worker
 from dataforge.errors import DataforgeError, UsageError
 from dataforge.hashing import digest, file_digest
-from dataforge.machine import keep_freed_memory
+from dataforge.machine import keep_freed_memory, release_memory
 
 
 class News(NamedTuple):
@@ -41,6 +41,7 @@ class Actor:
 
     def load(self, job: Job, device: str, threads: int, share: int) -> DataforgeError | None:
         vars(self).pop("_worker", None)  # the last job's weights go first
+        release_memory()
         try:
             if unseen := job.unseen():
                 return UsageError(f"it cannot see {unseen}")

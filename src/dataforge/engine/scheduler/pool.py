@@ -37,6 +37,10 @@ class _Member:
     tasks: dict[int, Task] = dataclasses.field(default_factory=dict)  # by ticket
     images: dict[int, int] = dataclasses.field(default_factory=dict)
 
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.seat.node.id, self.seat.number
+
     def takes(self, task: Task) -> bool:
         """A trial runs alone, so that a crash can have only one cause."""
         if self.tasks and (task.trial or any(other.trial for other in self.tasks.values())):
@@ -96,7 +100,7 @@ class Pool:
             elif member.greeted and (member.tasks or not member.ready) and now - member.heard > timeout:
                 self._lose(member, f"no progress for {timeout:g} s, the --timeout")
         self._seats = place(self._job, [node for node in nodes if node.id not in self._left_out], self._options)
-        taken = {(member.seat.node.id, member.seat.number) for member in self._members}
+        taken = {member.place for member in self._members}
         wanted = len(self._backlog.waiting) - sum(not member.tasks for member in self._members)
         free = [seat for seat in self._seats if (seat.node.id, seat.number) not in taken]
         for seat in free[: max(0, min(wanted, len(self._seats) - len(self._members)))]:
@@ -105,7 +109,7 @@ class Pool:
         if any(member.greeted for member in self._members):
             self._staffed = now
         elif self._left_out and not self._seats:
-            error = IncompleteError if self._backlog.images_done else UsageError
+            error = IncompleteError if self._backlog.has_begun else UsageError
             raise error(f"No node can do this job:{listed(list(self._left_out.values()))}")
         elif now - self._staffed > max(timeout, 60):
             raise IncompleteError("No worker could be had within --timeout. The same command resumes.")
@@ -155,7 +159,7 @@ class Pool:
     def _made(self, ticket: int, member: _Member, outcome: News | DataforgeError) -> None:
         if isinstance(outcome, DataforgeError):
             raise outcome
-        self._backlog.succeeded(member.tasks.pop(ticket))
+        self._backlog.succeeded(member.tasks.pop(ticket), member.place)
         member.heard = time.monotonic()
         self._note(member, outcome)
 
@@ -193,8 +197,10 @@ class Pool:
         self._dismiss(member)
         for task in member.tasks.values():
             self._say(f"A worker on {node.name} was lost in shard {task.shard} ({reason}). Trying again.")
-            self._backlog.lost(task, reason)
-        if not member.ready:
+            self._backlog.lost(task, reason, member.place)
+        if self._backlog.is_hopeless(member.place):
+            self._leave_out(node, f"every sample stops its workers ({reason})")
+        elif not member.ready:
             self._failed_starts[node.id] += 1
             if self._failed_starts[node.id] >= _FAILED_STARTS and node.id in {other.id for other in _nodes()}:
                 self._leave_out(node, f"its workers do not start ({reason})")

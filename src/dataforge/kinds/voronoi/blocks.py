@@ -52,6 +52,7 @@ class Map:
     grid: Grid
     codes: np.ndarray  # of the stored blocks, ascending
     values: Tensor  # blocks x side² x channels
+    overflow: Tensor | float = 0  # 0, or NaN if this or an earlier layer has overflowed
 
 
 class Scratch:
@@ -146,7 +147,9 @@ def convolve(
 
     after = grid.after(layer)
     if _has_cudnn(device):
-        return Map(after, codes, compute(places)[:count].reshape(count, after.side**2, -1))
+        values = compute(places)[:count].reshape(count, after.side**2, -1)
+        # cuDNN's ReLU turns NaN into 0, so an overflow must be noticed while it is still an infinity.
+        return Map(after, codes, values, source.overflow + 0 * values.amax())
     width = len(layer.weight) // (4 if layer.upsamples or layer.last else 1)
     values = scratch.take((len(padded), after.side**2, width), source.values.dtype)
     chunk = max(1, _CPU_CHUNK // (grid.side**2 * max(channels, len(layer.weight))) // step) * step

@@ -99,13 +99,14 @@ class Painter:
             yield features
 
     def _encode_whole(self, image: Map) -> Map:
-        values = None
+        values, overflow = None, image.overflow
         for tile in self._encode(image):
             if values is None:
                 values = tile.values.new_empty(len(image.codes), *tile.values.shape[1:])
             values[upload(np.searchsorted(image.codes, tile.codes), self.device)] = tile.values
+            overflow = overflow + tile.overflow
         assert values is not None
-        return Map(tile.grid, image.codes, values)
+        return Map(tile.grid, image.codes, values, overflow)
 
     def _decode(self, features: Map, planes: np.ndarray, on_device: Tensor, styles: Tensor, alpha: float) -> Tensor:
         """float32 H x W x 4 grey levels; 0 where `planes` is -1."""
@@ -131,6 +132,7 @@ class Painter:
             plane, row, column = block_places(decoded.codes)
             own, block = upload(np.stack([plane, row * columns + column]), self.device)
             canvas.index_add_(0, block, decoded.values.float().masked_fill_(owners[block] != own[:, None, None], 0))
+            canvas[0, 0] += decoded.overflow
         pixels = canvas.view(rows, columns, half, half, 2, 2, CHANNELS).permute(0, 2, 4, 1, 3, 5, 6)
         return pixels.reshape(rows * BLOCK, columns * BLOCK, CHANNELS)[:height, :width]
 
@@ -151,7 +153,7 @@ def _statistics(tiles: Iterator[Map]) -> Tensor:
         down, across = (place[:, None] * grid.side + np.arange(grid.side) for place in (rows, columns))
         inside = np.flatnonzero((down < grid.height)[:, :, None] & (across < grid.width)[:, None, :])
         pixels = tile.values.flatten(0, 1).index_select(0, upload(inside, tile.values.device)).double()
-        sums = sums + torch.stack([pixels.sum(0), pixels.square_().sum(0)])
+        sums = sums + torch.stack([pixels.sum(0), pixels.square_().sum(0)]) + tile.overflow
     assert isinstance(sums, Tensor)
     count = grid.width * grid.height
     variance = (sums[1] - sums[0] ** 2 / count).clamp(min=0) / (count - 1)
