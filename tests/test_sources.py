@@ -130,6 +130,44 @@ def test_a_plain_folders_splits_are_not_mixed():
     assert [record.source for record in open_source("in").records] == ["train/a.png"]
     with pytest.raises(UsageError, match="not divided"):
         open_source("in/train", "val")
+    Path("in/train").rename("in/Train")
+    save("in/overview.png", IMAGE)
+    with pytest.raises(UsageError, match=r"overview\.png lies outside"):
+        open_source("in")
+    assert [len(open_source("in", split).records) for split in ("train", "all")] == [1, 3]
+
+
+@pytest.mark.parametrize("classes", [None, "classes.txt"])
+def test_black_and_white_masks_keep_their_foreground(classes):
+    text("classes.txt", "background\nobject")
+    save("images/a.png", IMAGE)
+    grey("labels/a.png", [0, 255, 255, 0])
+    generate(input="images", labels="labels", classes=classes)
+    assert (read()["a.png"].label.tolist(), len(ShardSet("out").manifest.classes)) == ([[0, 1, 1, 0]], 2)
+    save("images/b.png", IMAGE)
+    grey("labels/b.png", [0, 1, 1, 1])
+    generate(input="images", labels="labels", classes=classes, output="with-ignore")
+    assert read("with-ignore")["a.png"].label.tolist() == [[0, 255, 255, 0]]
+
+
+@pytest.mark.parametrize(("image", "mask"), [("a.png", "a_mask.png"), ("a.jpg", "a.png")])
+def test_masks_beside_their_images_are_never_packed_as_photographs(image, mask):
+    save(f"in/{image}", IMAGE)
+    grey(f"in/{mask}", [0, 1, 2, 1])
+    with pytest.raises(UsageError, match="--labels"):
+        open_source("in")
+    generate(input="in", labels="in")
+    assert read()[image].label.tolist() == [[0, 1, 2, 1]]
+
+
+def test_rarer_formats_are_read_and_a_dead_link_is_named():
+    for name in ("a.jfif", "b.gif", "c.avif", "d.jp2"):
+        save(f"in/{name}", noise(16, 16))
+    generate(input="in")
+    assert len(read()) == 4
+    Path("in/more").symlink_to("/unmounted/disk")
+    with pytest.raises(UsageError, match="in/more"):
+        generate(input="in")
 
 
 def test_a_folder_that_only_looks_like_gta5_is_not_guessed():
@@ -195,6 +233,7 @@ def test_a_label_beyond_the_classes_is_named_with_its_value(label, message):
         "\ufeffroad \r\n\r\ncafé light\t\r\ncar",
         "0 road\n1: café light\n2,car",
         "road\rcafé light\rcar",
+        '# mine\nroad,,\n"café light",,\n,,\ncar,,',
     ],
 )
 def test_class_files_as_people_save_them(content):
@@ -203,7 +242,20 @@ def test_class_files_as_people_save_them(content):
     assert [one.name for one in info.classes] == ["road", "café light", "car"]
 
 
-@pytest.mark.parametrize("content", [b"a\na", b"a,b,c", b"1 a\n2 b", b"a 1 2 3\nb", b"", "a\nb".encode("utf-16")])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"a\na",
+        b"a,b,c",
+        b"Class name\na",
+        b"id,name\n0,a",
+        b'[\n"a"\n]',
+        b"1 a\n2 b",
+        b"a 1 2 3\nb",
+        b"",
+        "a\nb".encode("utf-16"),
+    ],
+)
 def test_ambiguous_class_files_are_refused_by_name(content):
     Path("classes.txt").write_bytes(content)
     with pytest.raises(UsageError, match=r"classes\.txt"):

@@ -32,6 +32,10 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> UsageError:
     return UsageError(f"Unknown {what} '{name}'. Choose from: {', '.join(names)}.")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def listed(lines: Sequence[str], most: int = 10) -> str:
     """The first few of `lines`, indented, to follow a sentence."""
     rest = [f"... and {len(lines) - most} more"] if len(lines) > most else []

@@ -14,7 +14,26 @@ from dataforge.errors import UsageError
 
 ASSETS = Path(__file__).parent / "assets"
 STATE_FOLDER = ".dataforge"
-IMAGE_EXTENSIONS = frozenset({".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm"})
+# HEIC cannot be read, but is listed so that it fails by name instead of going missing.
+IMAGE_EXTENSIONS = frozenset(
+    {
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".webp",
+        ".avif",
+        ".gif",
+        ".jp2",
+        ".tif",
+        ".tiff",
+        ".bmp",
+        ".ppm",
+        ".pgm",
+        ".heic",
+    }
+)
 
 
 def cache_folder(name: str) -> Path:
@@ -49,6 +68,8 @@ def list_files(
                     subfolders.append((name, entry.is_symlink()))
                 elif name[name.rfind(".") :].lower() in extensions:
                     found.append(prefix + name)
+                elif "." not in name and entry.is_symlink():
+                    entry.stat()  # raises for a link to a folder that is gone, such as an unmounted disk
         for name, is_link in sorted(subfolders):
             (linked if is_link else real).append(f"{prefix}{name}/")
     return sorted(found)
@@ -72,7 +93,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+        hint = " A path with backslashes needs 'single quotes'." if "\\" in read_text(path) else ""
+        raise UsageError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
 def printable(path: str) -> str:
@@ -92,6 +114,20 @@ def written_whole(path: Path, *, durable: bool = True) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def output_folder(path: str | Path, option: str = "--output") -> Path:
+    """Creates it."""
+    if "://" in str(path):
+        raise UsageError(f"{option} {path} must be a folder on a disk.")
+    folder = Path(path).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot use {option} {path}: {error.strerror}. Give a folder that you can write to."
+        ) from None
+    return folder
 
 
 def flush_to_disk(path: Path) -> None:

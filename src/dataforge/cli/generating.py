@@ -14,8 +14,9 @@ from dataforge.cli.parameters import add_command, parameter
 from dataforge.cli.printing import print_table, show
 from dataforge.engine.options import JobOptions, RunOptions
 from dataforge.engine.recipes import BUILT_IN, read_recipe
-from dataforge.errors import UsageError
+from dataforge.errors import UsageError, counted, unknown
 from dataforge.kinds import KINDS, make_kind
+from dataforge.models.names import BACKBONE_NAMES
 from dataforge.settings import Settings, option
 
 if TYPE_CHECKING:
@@ -29,11 +30,18 @@ class _Choice(Settings):
     recipe: str | None = option(None, f"Many jobs at once: a TOML file, or {', '.join(BUILT_IN)}.", metavar="NAME")
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Fetch(Settings):
+    backbone: str | None = option(None, "An ImageNet backbone for train, instead.", metavar="|".join(BACKBONE_NAMES))
+
+
 def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
     choice = [parameter(spec) for spec in _Choice.options().values()]
     common = [parameter(spec) for settings in (JobOptions, RunOptions) for spec in settings.options().values()]
     add_command(app, "generate", generate, [*choice, *_kind_parameters(arguments), *common])
-    add_command(app, "fetch", fetch, [*choice, *_kind_parameters(arguments)])
+    add_command(
+        app, "fetch", fetch, [*choice, *map(parameter, _Fetch.options().values()), *_kind_parameters(arguments)]
+    )
 
 
 def _kind_parameters(arguments: Sequence[str]) -> list[inspect.Parameter]:
@@ -62,20 +70,27 @@ def generate(kind: str | None = None, recipe: str | None = None, **options: Any)
     (_print_estimates if options.get("dry_run") else _print_results)(results)
 
 
-def fetch(kind: str | None = None, recipe: str | None = None, **options: Any) -> None:
+def fetch(kind: str | None = None, recipe: str | None = None, backbone: str | None = None, **options: Any) -> None:
     """Download weights ahead of an offline job. By default, the paper's stylizer.
 
     \b
       dataforge fetch
       dataforge fetch --kind diffusion --control controlnet-seg
       dataforge fetch --recipe didex
+      dataforge fetch --backbone b5
     """
     from dataforge.progress import Progress
 
+    if backbone:
+        if backbone not in BACKBONE_NAMES:
+            raise unknown("--backbone", backbone, BACKBONE_NAMES)
+        from dataforge.models.backbones import make_backbone
+
+        make_backbone(backbone, pretrained=True)
     if recipe:
         kinds = [job for job, _ in read_recipe(recipe, options, complete=False).values()]
     else:
-        kinds = [make_kind(kind or "voronoi", options)]
+        kinds = [make_kind(kind or "voronoi", options)] if kind or options or not backbone else []
     say = Progress().say
     for one in kinds:
         one.fetch(say)
@@ -84,7 +99,8 @@ def fetch(kind: str | None = None, recipe: str | None = None, **options: Any) ->
 
 def _print_results(results: "list[SetResult]") -> None:
     for result in results:
-        line = f"{result.path}: {result.samples} samples in {result.shards} shards, {decimal(result.bytes)}"
+        counts = f"{counted(result.samples, 'sample')} in {counted(result.shards, 'shard')}"
+        line = f"{result.path}: {counts}, {decimal(result.bytes)}"
         if not result.finished:
             line += f". This part is done; {len(result.missing)} shards of other parts are still to come"
         elif result.failures:

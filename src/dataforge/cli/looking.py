@@ -8,7 +8,7 @@ import typer
 from rich.filesize import decimal
 
 from dataforge.cli.printing import print_table, show
-from dataforge.errors import DataforgeError, listed
+from dataforge.errors import DataforgeError, counted, listed
 
 Shards = Annotated[str, typer.Argument(metavar="DIR", help="A folder or URL of shards.")]
 
@@ -38,7 +38,8 @@ def inspect(
         show(f"{summary['dataset']}, layout {summary['layout']}, split {summary['split']}")
         for kind in summary["kinds"]:
             show("  " + ", ".join(f"{name} {value}" for name, value in kind.items() if value is not None))
-        show(f"{summary['samples']} samples in {summary['shards']} shards, {decimal(summary['bytes'])}")
+        counts = counted(summary["samples"], "sample"), counted(summary["shards"], "shard")
+        show(f"{' in '.join(counts)}, {decimal(summary['bytes'])}")
         sizes = [f"{size} ({count})" for size, count in summary["sizes"].items()]
         show(f"Sizes: {', '.join(sizes[:5])}" + (f" and {len(sizes) - 5} more" if len(sizes) > 5 else "") + "\n")
         rows = [(c["name"], c["id"], f"{c['share']:.2%}", c["images"]) for c in summary["classes"]]
@@ -79,4 +80,4 @@ def export(
     """
     from dataforge.tools.export import export_set
 
-    show(f"Wrote {export_set(shards, folder, overwrite=overwrite)} samples to {folder}")
+    show(f"Wrote {counted(export_set(shards, folder, overwrite=overwrite), 'sample')} to {folder}")

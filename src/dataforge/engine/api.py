@@ -10,7 +10,7 @@ from dataforge.engine.options import JobOptions, RunOptions, make_job, split_off
 from dataforge.engine.plan import Plan, make_plan
 from dataforge.engine.recipes import read_recipe
 from dataforge.engine.run import run_plans
-from dataforge.errors import UsageError
+from dataforge.errors import UsageError, counted
 from dataforge.kinds.base import Kind
 from dataforge.progress import Progress
 
@@ -65,4 +65,4 @@ def _generate(
 def _described(plan: Plan) -> str:
     dataset = plan.job.dataset
     labels = f"{len(dataset.classes) or 'unnamed'} classes" if dataset.labelled else "no labels"
-    return f"{dataset.name}, split {dataset.split}: {plan.job.samples} images, {labels}."
+    return f"{dataset.name}, split {dataset.split}: {counted(plan.job.samples, 'image')}, {labels}."

@@ -90,9 +90,11 @@ class Output:
         if not others and not self._other_shards():
             return
         old = self.store.read_json(f"{STATE_FOLDER}/job-{others[0]}.json") if others else None
+        remedy = "Choose another --output, or replace them with --overwrite."
+        if old and old.get("samples") != self.identity["samples"]:
+            remedy += " If you deleted a bad image, put an empty file in its place and add --skip-bad: that resumes."
         raise UsageError(
-            f"{self.store} holds shards that were made with other settings. "
-            "Choose another --output, or replace them with --overwrite."
+            f"{self.store} holds shards that were made with other settings or samples. {remedy}"
             f"{differences(old, self.identity) if old else ''}"
         )
 

@@ -27,6 +27,9 @@ from dataforge.sources.source import Record, Source
 _PIXELS_PER_SHARD = 64 * 2048 * 1024
 _MOST_PER_SHARD = 4096
 _FEWEST_SHARDS = 32
+_NO_PAIRS = (
+    "An image and its label need the same name. For a known dataset, give its root as --input, without --labels."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +49,7 @@ def make_plan(kind: Kind, options: JobOptions, say: Say, name: str | None = None
         remedy = "Add what is missing, or leave them out with --skip-bad."
         raise UsageError(
             f"{len(source.unpaired)} files in {options.input} are unpaired. "
-            f"{remedy if source.records else 'An image and its label must have the same name.'}"
+            f"{remedy if source.records else _NO_PAIRS}"
             f"{listed([str(failure) for failure in source.unpaired])}"
         )
     if not source.records:

@@ -43,6 +43,8 @@ def read_recipe(recipe: str, given: Mapping[str, Any], *, complete: bool = True)
             own = _option_names(table)
             if not re.fullmatch(r"\w[\w.+-]*", name):
                 raise UsageError("A job's name is its folder: use letters, digits, '-', '_' and '.'.")
+            if dotted := next((key for key, value in table.items() if isinstance(value, dict)), None):
+                raise UsageError(f'A name with a dot needs quotes: [jobs."{name}.{dotted}"].')
             if misplaced := split_off(RunOptions, top | own)[0]:
                 raise UsageError(f"{flag(next(iter(misplaced)))} belongs on the command line.")
             check_names(key for key in top | own if key != "kind")

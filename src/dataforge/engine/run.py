@@ -12,7 +12,7 @@ from dataforge.engine.ledger import Ledger, SetResult
 from dataforge.engine.options import RunOptions
 from dataforge.engine.plan import Plan
 from dataforge.engine.survey import survey
-from dataforge.errors import IncompleteError, UsageError, listed
+from dataforge.errors import IncompleteError, UsageError, counted, listed
 from dataforge.machine import usable_gpus
 from dataforge.progress import Progress
 from dataforge.shards.writer import remove_temporaries
@@ -45,7 +45,7 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
         for ledger, tasks in work:
             plan, own = ledger.plan, options.own_shards(ledger.plan.job.shards)
             if kept := len(own) * len(plan.job.outputs) - sum(len(task.variants) for task in tasks):
-                progress.say(f"{plan.name}: keeping {kept} finished shards.")
+                progress.say(f"{plan.name}: keeping {counted(kept, 'finished shard')}.")
             given_up = _make(runner, plan, tasks, progress, done)
             done += sum(task.images for task in tasks)
             settled = ledger.settle(own)
@@ -53,7 +53,7 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
             problems += [line for result in settled for line in _problems(result, own, given_up, plan.job)]
         progress.end()
         if total:
-            progress.say(f"Worked on {total} images for {time.monotonic() - began:.1f} s.")
+            progress.say(f"Worked on {counted(total, 'image')} for {time.monotonic() - began:.1f} s.")
     if problems:
         raise IncompleteError(
             f"Unfinished, because of:{listed(list(dict.fromkeys(problems)), 20)}\nThe same command resumes, and "

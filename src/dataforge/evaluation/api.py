@@ -2,13 +2,12 @@
 
 import dataclasses
 import json
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from dataforge.compute import Compute, computing
-from dataforge.errors import UsageError, unknown
+from dataforge.errors import unknown
 from dataforge.evaluation import passes
 from dataforge.evaluation.metrics import CDSB_NORMS
 from dataforge.evaluation.options import EvalOptions
@@ -17,7 +16,7 @@ from dataforge.evaluation.predictors import Predictor, check_classes, load_predi
 from dataforge.evaluation.saved import SavedPredictions
 from dataforge.evaluation.scoring import Exam, dg_means
 from dataforge.evaluation.twins import Corrupted, open_twin
-from dataforge.files import written_whole
+from dataforge.files import output_folder, written_whole
 from dataforge.imaging.geometry import size_of
 from dataforge.models.inference import Inference
 from dataforge.progress import Progress
@@ -33,7 +32,7 @@ def evaluate(*, quiet: bool = False, **values: Any) -> dict[str, Any]:
         exams = _exams(options, compute, notes)
         predictors = [_predictor(name, options, exams, progress) for name in dict.fromkeys(options.model)]
         saved = [(name, exam, SavedPredictions(name, exam.data)) for name in options.predictions for exam in exams]
-        folder = _report_folder(options.output)
+        folder = output_folder(options.output)
         total = sum(exam.images for exam in exams) * (len(predictors) + len(options.predictions))
         progress.begin(total, "images")
         results, done = [], 0
@@ -113,14 +112,3 @@ def _ignored(options: EvalOptions, data: ShardSet) -> frozenset[int]:
         if name not in names:
             raise unknown("--ignore-class", name, names)
     return frozenset(map(names.index, options.ignore_class))
-
-
-def _report_folder(output: str) -> Path:
-    folder = Path(output).expanduser()
-    if "://" in output:
-        raise UsageError(f"--output {output} must be a folder on a disk.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"Cannot use --output {output} as a folder: {error.strerror}.") from None
-    return folder

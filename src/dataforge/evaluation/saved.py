@@ -28,7 +28,10 @@ class SavedPredictions:
         self._files = [_nearest(source, by_name.get(_name(source), [])) for source in sources]
         owners = dict(zip(self._files, sources))
         if lost := [source for source, file in zip(sources, self._files) if not file or owners[file] != source]:
-            raise UsageError(f"{len(lost)} images have no PNG of their own in --predictions {folder}:{listed(lost)}")
+            raise UsageError(
+                f"These images have no PNG of their own in --predictions {folder}, such as "
+                f"{PurePosixPath(lost[0]).stem}.png for the first:{listed(lost)}"
+            )
 
     def read(self, index: int, size: Size) -> np.ndarray:
         path = self._root / self._files[index]

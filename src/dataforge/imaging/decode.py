@@ -10,10 +10,13 @@ from typing import IO, NamedTuple
 import imagecodecs
 import numpy as np
 from PIL import (
+    AvifImagePlugin,
     BmpImagePlugin,
     ExifTags,
+    GifImagePlugin,
     Image,
     ImageFile,
+    Jpeg2KImagePlugin,
     JpegImagePlugin,
     PngImagePlugin,
     PpmImagePlugin,
@@ -34,7 +37,10 @@ _READERS = (
     TiffImagePlugin.TiffImageFile,
     BmpImagePlugin.BmpImageFile,
     PpmImagePlugin.PpmImageFile,
+    GifImagePlugin.GifImageFile,
+    Jpeg2KImagePlugin.Jpeg2KImageFile,
     WebPImagePlugin.WebPImageFile,
+    AvifImagePlugin.AvifImageFile,
 )
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng remarks on harmless colour profiles
@@ -49,12 +55,14 @@ def open_picture(file: IO[bytes], max_pixels: int = MAX_PIXELS) -> ImageFile.Ima
     """Reads the header alone."""
     for reader in _READERS:
         file.seek(0)
-        with contextlib.suppress(SyntaxError, OSError, ValueError, struct.error):
+        with contextlib.suppress(SyntaxError, OSError, ValueError, RuntimeError, EOFError, struct.error):
             picture = reader(file)
             break
     else:
         empty = not file.seek(0, io.SEEK_END)
-        raise SampleError("the file is empty" if empty else "not a readable PNG, JPEG, WebP, TIFF, BMP or PNM")
+        raise SampleError(
+            "the file is empty" if empty else "not a picture in a format that can be read, such as PNG or JPEG"
+        )
     if picture.width * picture.height > max_pixels:
         raise SampleError(f"{picture.width}x{picture.height} is over the limit of {max_pixels // 10**6} MP")
     return picture

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from dataforge.hub import loading
 from dataforge.models.names import MIT_DEPTHS, RESNETS
 
-_REMEDY = "Run it once where there is a network, or train from scratch with --no-pretrained."
+_REMEDY = "Run `dataforge fetch --backbone` where there is a network, or train from scratch with --no-pretrained."
 
 
 class ResNet(nn.Module):

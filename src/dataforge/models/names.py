@@ -9,6 +9,7 @@ MIT_DEPTHS = {
     "b4": (3, 8, 27, 3),
     "b5": (3, 6, 40, 3),
 }
+BACKBONE_NAMES = (*RESNETS, *MIT_DEPTHS)
 MODEL_NAMES = (
     *(f"{head}-{backbone}" for head in ("deeplabv3plus", "deeplabv2") for backbone in RESNETS),
     *(f"{head}-{backbone}" for head in ("segformer", "daformer") for backbone in MIT_DEPTHS),

@@ -4,10 +4,10 @@ import dataclasses
 import re
 from typing import Any, NamedTuple, Self
 
-from dataforge.errors import UsageError
+from dataforge.errors import UsageError, counted, listed
 from dataforge.files import STATE_FOLDER
 from dataforge.sample import DatasetInfo, LabelClass, unnamed_classes
-from dataforge.shards.receipt import Failure
+from dataforge.shards.receipt import RECEIPTS, Failure, Receipt
 from dataforge.shards.store import Store
 
 FORMAT_VERSION = 1
@@ -101,8 +101,16 @@ def sets_within(store: Store) -> list[str]:
 
 
 def _no_manifest(store: Store) -> UsageError:
+    if store.url.endswith((".tar", MANIFEST)):
+        return UsageError(f"{store} is one file of a set. Give its folder.")
     if holds_shards(store):
-        return UsageError(f"{store} is unfinished: it has no valid {MANIFEST}. Run the command that made it again.")
+        receipts = [Receipt.read(store, name.removesuffix(".json")) for name in sorted(store.sizes(RECEIPTS))]
+        samples = sum(len(receipt.entries) for receipt in receipts if receipt)
+        failures = [f"failed: {failure}" for receipt in receipts if receipt for failure in receipt.failures]
+        return UsageError(
+            f"{store} is unfinished: it has {counted(samples, 'sample')} so far, and no valid {MANIFEST}. "
+            f"Run the command that made it again.{listed(failures)}"
+        )
     if inner := sets_within(store):
         return UsageError(f"{store} holds several sets. Name one of them, such as {store.url_of(inner[0])}.")
     return UsageError(f"There are no dataforge shards in {store}. Make them with `dataforge generate`.")

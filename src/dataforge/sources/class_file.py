@@ -10,12 +10,17 @@ from dataforge.sample import IGNORE, Colour, LabelClass, distinct_colour
 
 _RGB = r"(?P<red>\d{1,3})[\s,;]+(?P<green>\d{1,3})[\s,;]+(?P<blue>\d{1,3})"
 _WITH_COLOUR = (re.compile(rf"(?P<name>.+?)[\s,;:]+{_RGB}"), re.compile(rf"{_RGB}[\s,;:]+(?P<name>.+)"))
+_NOT_A_CLASS = re.compile(r"[\[{]|((id|index|names?|class(es)?|labels?)[ _]?)+($|[,;:\t]\D*$)", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\d+)[\s,;:.)]+(\D.*)")
 
 
 def read_class_file(path: Path) -> tuple[tuple[LabelClass, ...], dict[Colour, int] | None]:
     """The classes, and the id of each colour if the file gives colours."""
-    lines = read_lines(path)
+    # Spreadsheets add quotes, and separators for their empty cells.
+    lines = [line.replace('"', "").strip(",; \t") for line in read_lines(path) if not line.startswith("#")]
+    lines = [line for line in lines if line]
+    if lines and _NOT_A_CLASS.match(lines[0]):
+        raise UsageError(f"{path} starts with '{lines[0]}', which is no class. Keep one name a line, and no header.")
     if not 0 < len(lines) <= IGNORE:
         raise UsageError(f"{path} names {len(lines)} classes. It needs 1 to {IGNORE}, one per line.")
     if len(lines) == 1 and re.search("[,;\t]", lines[0]) and not _split_colour(lines[0], path)[1]:

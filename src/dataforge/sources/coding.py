@@ -36,7 +36,9 @@ class Coding:
                 stored = stored[..., 0]
         values, lengths = runs(stored)
         if (beyond := values[((values > self.highest) & (values != IGNORE)) | (values < 0)]).size:
-            raise SampleError(f"it holds the id {beyond[0]}, but the classes end at {self.highest}")
+            raise SampleError(
+                f"it holds the id {beyond[0]}, but the classes end at {self.highest}. Check --classes or --layout"
+            )
         table = np.full(max(self.highest, IGNORE) + 1, IGNORE, np.uint8)
         table[list(self.train_ids)] = list(self.train_ids.values())
         return table[values].repeat(lengths).reshape(stored.shape)

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from dataforge.errors import UsageError
-from dataforge.files import read_text, written_whole
+from dataforge.files import output_folder, read_text, written_whole
 from dataforge.imaging import png
 from dataforge.imaging.decode import decode_label
 from dataforge.machine import usable_cores
@@ -90,7 +90,7 @@ def _text_files(manifest: Manifest, ids: list[str]) -> dict[str, str]:
 
 def _claim(folder: Path, wanted: dict[str, str], overwrite: bool) -> None:
     """`wanted` maps each file to the hash of the set that it comes from."""
-    ledger = folder / _LEDGER
+    ledger = output_folder(folder, "the folder") / _LEDGER
     written = json.loads(read_text(ledger)) if ledger.exists() else {}
     displaced = {written[name] for name, hash in wanted.items() if written.get(name, hash) != hash}
     # The rest of a set that is being replaced goes too, or a trainer would see a mixture of both.

@@ -4,13 +4,12 @@ import contextlib
 import json
 import pickle
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from dataforge.errors import UsageError, differences
-from dataforge.files import written_whole
+from dataforge.files import output_folder, written_whole
 
 _STATE = "state.pt"
 _FORMAT_VERSION = 1
@@ -20,9 +19,7 @@ class RunFolder:
     """`settings` is all that decides the result. A state that was saved with others is not resumed."""
 
     def __init__(self, path: str, product: str, settings: Mapping[str, Any], overwrite: bool, leads: bool) -> None:
-        if "://" in path:
-            raise UsageError(f"--output {path} must be a folder on a disk.")
-        self.path = Path(path).expanduser()
+        self.path = output_folder(path)
         self._settings, self._leads = json.loads(json.dumps(settings)), leads
         self._state = self._read_state(overwrite)
         if self._state and self._state["settings"] != self._settings:
@@ -35,10 +32,6 @@ class RunFolder:
         # In this order, since another process writes the state first.
         if not overwrite and (self.path / product).exists() and not (self.path / _STATE).exists():
             raise UsageError(f"{self.path} holds a {product} already. Choose another --output, or add --overwrite.")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"Cannot write to --output {path}: {error.strerror}.") from None
 
     @property
     def resumes(self) -> bool:

@@ -72,8 +72,9 @@ def _download(name: str, sha256: str, say: Say) -> Path:
                 raise OSError("its SHA-256 is not the published file's")
     except (OSError, http.client.HTTPException) as error:
         raise UsageError(
-            f"Could not download {url}: {error}. Run `dataforge fetch` where there is a network, give --stylizer "
-            f"a folder with {' and '.join(VGG19_FILES)}, or use the built-in --stylizer compact."
+            f"Could not download {url}: {error}. Give --stylizer a folder with {' and '.join(VGG19_FILES)}, use the "
+            "built-in --stylizer compact, or run `dataforge fetch` where there is a network and copy them to "
+            f"{path.parent}."
         ) from None
     return path
 
