@@ -69,7 +69,7 @@ def workers(nodes: int = 4, each: int = 24, seconds: float = 2, rounds: int = 40
 
 def plan(folder: Path) -> None:
     made = make_plan(dataforge.Original(), JobOptions(input=folder / "images", output=folder / "out"), print)
-    Ledger(made).pending(range(made.job.shards))
+    Ledger(made).pending(range(made.job.shards), print)
 
 
 def generate(folder: Path) -> None:

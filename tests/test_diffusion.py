@@ -1,3 +1,4 @@
+import functools
 import shutil
 from pathlib import Path
 
@@ -104,6 +105,15 @@ def test_batches_of_mixed_sizes_give_each_sample_its_own_noise(depth_model, devi
         assert one.shape == (size[1], size[0], 3)
         assert psnr(one, other) > (55 if device == "cpu" else 35)
     assert distance(alone[0], alone[3]) > 10
+
+
+def test_only_one_shape_is_compiled_and_gives_the_same(depth_model, monkeypatch):
+    graphs, sizes = [], [(64, 64), (70, 64), (64, 64)]
+    tracing = functools.partial(torch.compile, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    monkeypatch.setattr(torch, "compile", tracing)
+    for one, other in zip(*(applied(loaded(depth_model, compile=on), sizes) for on in (True, False)), strict=True):
+        assert distance(one, other) <= 1
+    assert len(graphs) == 1
 
 
 def test_batches_shrink_when_memory_runs_out(depth_model, monkeypatch):

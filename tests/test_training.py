@@ -1,4 +1,5 @@
 import colorsys
+import functools
 import math
 from pathlib import Path
 
@@ -177,3 +178,13 @@ def test_a_trained_stylizer_improves_and_is_taken_by_generate(monkeypatch, froze
         )
     (result,) = generate("voronoi", stylizer="run/stylizer.safetensors", styles="paintings", style_size=32, resize=32)
     assert result.samples == 12
+
+
+def test_a_compiled_run_equals_a_plain_one(small_sets, monkeypatch):
+    """Traced as on a GPU, but without generating code, which takes minutes."""
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager", fullgraph=True))
+    options = {"model": "deeplabv3plus-r18", "steps": 2, "val": small_sets(split="val")}
+    assert (
+        train(small_sets(), compile=True, **options).read_bytes()
+        == train(small_sets(), "plain", **options).read_bytes()
+    )

@@ -9,13 +9,15 @@ from dataforge.engine.job import Task
 from dataforge.engine.output import Output
 from dataforge.engine.plan import Plan
 from dataforge.hashing import digest
-from dataforge.kinds.base import Kind
+from dataforge.kinds.base import Kind, Say
 from dataforge.machine import usable_cores
 from dataforge.sample import IGNORE, unnamed_classes
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import Failure, Receipt, is_done
 from dataforge.threads import map_ahead
 from dataforge.version import __version__
+
+_NOTICEABLE_BYTES = 5e9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,10 +54,13 @@ class Ledger:
             {variant: self._fingerprint(shard, variant) for variant in variants},
         )
 
-    def pending(self, shards: Iterable[int]) -> list[Task]:
+    def pending(self, shards: Iterable[int], say: Say) -> list[Task]:
         """Reads every finished shard once, since only its hash shows a flipped bit."""
         outputs = self.plan.job.outputs
         present = {variant: output.store.sizes() for variant, output in outputs.items()}
+
+        if (size := sum(sum(sizes.values()) for sizes in present.values())) > _NOTICEABLE_BYTES:
+            say(f"{self.plan.name}: checking what is already there, up to {size / 1e9:.0f} GB.")
 
         def lacking(shard: int) -> Task:
             variants = [

@@ -30,7 +30,7 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
     if options.device == "cuda" and not options.address:
         usable_gpus("cuda")  # before the survey, which can be long
     ledgers = [Ledger(survey(plan, progress)) for plan in plans]
-    work = [(ledger, ledger.pending(options.own_shards(ledger.plan.job.shards))) for ledger in ledgers]
+    work = [(ledger, ledger.pending(options.own_shards(ledger.plan.job.shards), progress.say)) for ledger in ledgers]
     total = sum(task.images for _, tasks in work for task in tasks)
     results, problems, done = [], [], 0
     with contextlib.ExitStack() as stack:

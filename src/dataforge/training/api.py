@@ -18,7 +18,7 @@ from dataforge.training.loop import run_loop
 from dataforge.training.options import StylizerOptions, TrainOptions
 from dataforge.training.recipe import supervised_recipe
 from dataforge.training.run_folder import RunFolder
-from dataforge.training.supervised import Supervised
+from dataforge.training.supervised import Setup, Supervised
 
 _STEPS_THAT_REPAY_COMPILING = 10_000
 
@@ -55,9 +55,11 @@ def train(*, quiet: bool = False, **values: Any) -> Path:
         run = RunFolder(options.output, checkpoint.FILE, settings, options.overwrite, compute.leads)
         torch.manual_seed(options.seed)
         segmenter = make_segmenter(architecture, pretrained and not run.resumes)
-        common = segmenter, recipe, sets, val, classes, options.seed, compute
+        setup = Setup(recipe, sets, val, classes, options.seed, compute)
         objective = (
-            Adaptation(*common, method, targets, target_augmentation, pretrained) if method else Supervised(*common)
+            Adaptation(segmenter, setup, method, targets, target_augmentation, pretrained)
+            if method
+            else Supervised(segmenter, setup)
         )
         repays = compute.device.type == "cuda" and not method and recipe.steps >= _STEPS_THAT_REPAY_COMPILING
         compiling = repays if options.compile is None else options.compile

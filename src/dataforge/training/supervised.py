@@ -1,5 +1,6 @@
 """Supervised training of a segmenter."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dataforge.compute import Compute
-from dataforge.evaluation.metrics import Confusion
 from dataforge.evaluation.passes import clean_confusion
 from dataforge.evaluation.predictors import run_predictor
 from dataforge.models import checkpoint
@@ -33,24 +33,23 @@ def cross_entropy(terms: Sequence[Term], label: Tensor, weights: Tensor | None =
     return torch.stack(total).sum()
 
 
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    recipe: Recipe
+    sets: Sequence[ShardSet]
+    val: ShardSet | None
+    classes: list[str]
+    seed: int
+    compute: Compute
+
+
 class Supervised(Objective):
-    def __init__(
-        self,
-        segmenter: Segmenter,
-        recipe: Recipe,
-        sets: Sequence[ShardSet],
-        val: ShardSet | None,
-        classes: list[str],
-        seed: int,
-        compute: Compute,
-    ) -> None:
+    def __init__(self, segmenter: Segmenter, setup: Setup) -> None:
         super().__init__()
-        self.segmenter = segmenter
+        self.segmenter, self.setup = segmenter, setup
         self.student = nn.ModuleDict({"segmenter": segmenter})  # all that the optimiser changes
-        self.recipe, self.steps, self.batch_size = recipe, recipe.steps, recipe.batch_size
-        self.samples = Drawn(LabelledCrops(sets, recipe.augmentation, seed))
-        self.sets, self.classes, self.seed = sets, classes, seed
-        self._val, self._compute = val, compute
+        self.recipe, self.steps, self.batch_size = setup.recipe, setup.recipe.steps, setup.recipe.batch_size
+        self.samples = Drawn(LabelledCrops(setup.sets, self.recipe.augmentation, setup.seed))
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         return self.recipe.make_optimizer(self.student)
@@ -66,16 +65,16 @@ class Supervised(Objective):
         checkpoint.save_model(folder / checkpoint.FILE, self.segmenter, self._card(step))
 
     def validate(self) -> dict[str, float]:
-        if not self._val:
+        if not self.setup.val:
             return {}
         predictor = run_predictor("", self.segmenter.eval(), self._card(0))
         # Whole images have other shapes than crops, and are too few to repay compiling.
         with torch.compiler.set_stance("force_eager"):
-            confusion: Confusion = clean_confusion(predictor, self._val, self._compute)
+            confusion = clean_confusion(predictor, self.setup.val, self.setup.compute)
         self.segmenter.train()
         return {"mIoU": confusion.miou(predictor.unscored)}
 
     def _card(self, step: int) -> checkpoint.ModelCard:
-        trained_on = [shards.manifest.identity for shards in self.sets]
+        trained_on = [shards.manifest.identity for shards in self.setup.sets]
         architecture, inference = self.segmenter.architecture, self.recipe.inference
-        return checkpoint.ModelCard(architecture, inference, self.classes, trained_on, step, self.steps)
+        return checkpoint.ModelCard(architecture, inference, self.setup.classes, trained_on, step, self.steps)

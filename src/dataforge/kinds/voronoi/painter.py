@@ -38,7 +38,7 @@ class Painter:
         self._decoder = [layer.to(device, dtype) for layer in decoder_layers(network)]
         self._scratch = Scratch()
         # Blocks that go through the network together. This bounds memory, whatever the image's size.
-        self.budget = 3072 if device.type == "cuda" else 2304
+        self.budget = 3072 if device.type == "cuda" else 1024
 
     def measure(self, painting: np.ndarray) -> np.ndarray:
         """The style of a uint8 H x W x 3 picture: float32 2 x C, means and deviations."""

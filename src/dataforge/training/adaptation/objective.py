@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dataforge.compute import Compute
 from dataforge.models.segmenter import Segmenter
 from dataforge.sample import IGNORE
 from dataforge.shards.reader import ShardSet
@@ -17,27 +16,22 @@ from dataforge.training.adaptation.sampling import RareClassCrops, TargetCrops
 from dataforge.training.adaptation.teacher import Teacher, most_varied_crop
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.loop import Batch, Losses
-from dataforge.training.recipe import Recipe
 from dataforge.training.samples import Drawn, LabelledCrops
-from dataforge.training.supervised import Supervised, cross_entropy
+from dataforge.training.supervised import Setup, Supervised, cross_entropy
 
 
 class Adaptation(Supervised):
     def __init__(
         self,
         segmenter: Segmenter,
-        recipe: Recipe,
-        sets: Sequence[ShardSet],
-        val: ShardSet | None,
-        classes: list[str],
-        seed: int,
-        compute: Compute,
+        setup: Setup,
         method: Method,
         targets: Sequence[ShardSet],
         target_augmentation: Augmentation,
         pretrained: bool,
     ) -> None:
-        super().__init__(segmenter, recipe, sets, val, classes, seed, compute)
+        super().__init__(segmenter, setup)
+        recipe, sets, classes, seed = setup.recipe, setup.sets, setup.classes, setup.seed
         self.method = method
         source = LabelledCrops(sets, recipe.augmentation, seed)
         if method.rare_classes:
