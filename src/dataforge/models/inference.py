@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
@@ -13,6 +14,7 @@ from dataforge.settings import Size
 
 Network = Callable[[Tensor], Tensor]  # N x 3 x H x W grey levels to logits, at any resolution
 
+_PIXELS_PER_BATCH = 6 * 512 * 512
 _SMALLEST_SIDE = 64  # that every network takes, also at half size
 
 
@@ -25,18 +27,21 @@ def fitted(size: Size, box: Size, factor: float = 1) -> Size:
 def sliding(network: Network, image: Tensor, window: Size, stride: Size) -> Tensor:
     """Logits at the image's size, averaged where windows overlap. The last windows end at the borders."""
     height, width = image.shape[2:]
+    spans = _spans(height, window.height, stride.height), _spans(width, window.width, stride.width)
+    windows = list(itertools.product(*spans))
+    pixels = len(image) * min(height, window.height) * min(width, window.width)
+    at_once = 1 if image.requires_grad else max(1, _PIXELS_PER_BATCH // pixels)
     total, count = None, image.new_zeros(height, width)
-    for rows, columns in itertools.product(
-        _spans(height, window.height, stride.height), _spans(width, window.width, stride.width)
-    ):
-        part = image[:, :, rows, columns]
+    for start in range(0, len(windows), at_once):
+        group = windows[start : start + at_once]
+        parts = torch.cat([image[:, :, *one] for one in group])
         # An attack needs gradients. Keeping every window's activations for them would take tens of gigabytes.
-        logits = checkpoint(network, part, use_reentrant=False) if part.requires_grad else network(part)
-        logits = resized(logits.float(), part.shape[2:])
+        outputs = checkpoint(network, parts, use_reentrant=False) if image.requires_grad else network(parts)
         if total is None:
-            total = logits.new_zeros(*logits.shape[:2], height, width)
-        total[:, :, rows, columns] += logits
-        count[rows, columns] += 1
+            total = image.new_zeros(len(image), outputs.shape[1], height, width)
+        for one, logits in zip(group, outputs.split(len(image))):
+            total[:, :, *one] += resized(logits.float(), parts.shape[2:])
+            count[one] += 1
     assert total is not None
     return total / count
 
