@@ -25,7 +25,10 @@ def main(camvid: Path, output: Path, steps: int = 500, side: int = 180, noise: f
     source, target = generate("source", "train", "--kind", "original"), generate("target", "train", *noisy)
     common = ["--data", source, "--model", "deeplabv3plus-r18", "--pretrained", "--steps", steps, "--batch-size", 4]
     crop, whole = (f"{length}x{length}" for length in (side * 32 // 45, side // 16 * 16))
-    run_command("train", *common, "--crop", crop, "--lr", 0.05, "--output", output / "source-only")
+    run_command("train", *common, "--crop", crop, "--output", output / "source-only")
+    # The same optimiser, teacher and augmentation, but without any image of the target.
+    control = "--target", source, "--uda", "dacs", "--crop", crop, "--lr", 3e-4
+    run_command("train", *common, *control, "--output", output / "control")
     for name in METHODS:
         method = ["--uda", name.removesuffix("-masking"), *(["--masking"] if name.endswith("-masking") else [])]
         size = whole if name in ("hrda", "mic") else crop  # these two see their crop at half size
@@ -34,7 +37,7 @@ def main(camvid: Path, output: Path, steps: int = 500, side: int = 180, noise: f
         )
     run_command(
         *("eval", "--output", output / "report"),
-        *(word for name in ("source-only", *METHODS) for word in ("--model", output / name)),
+        *(word for name in ("source-only", "control", *METHODS) for word in ("--model", output / name)),
         *("--data", generate("test-noisy", "test", *noisy), "--data", generate("test", "test", "--kind", "original")),
     )
 
