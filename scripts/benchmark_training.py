@@ -25,6 +25,9 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 def plain_step_seconds(model: str, crop: Size) -> float:
     """The batch is already on the device, so this loop never waits for data."""
     network = make_segmenter(Architecture(model, 19)).to(DEVICE)
+    for module in network.modules():
+        if isinstance(module, torch.nn.Conv2d):
+            module.__class__ = torch.nn.Conv2d  # without dataforge's faster dilated convolution
     optimizer = torch.optim.SGD(network.parameters(), 0.01, 0.9, weight_decay=5e-4)
     image = torch.randn(2, 3, crop.height, crop.width, device=DEVICE)
     label = torch.randint(19, (2, crop.height, crop.width), device=DEVICE)
@@ -41,7 +44,7 @@ def plain_step_seconds(model: str, crop: Size) -> float:
         optimizer.zero_grad()
         loss.item()
 
-    return seconds(step, 20 if DEVICE == "cuda" else 3)
+    return seconds(step, 20 if DEVICE == "cuda" else 2)
 
 
 def main(model: str = "deeplabv3plus-r50", crop: str = "1024x512", steps: int = 400, uda: str | None = None) -> None:

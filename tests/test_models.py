@@ -7,6 +7,7 @@ import torch
 from helpers import FIXTURES
 
 from dataforge.models.checkpoint import load_model
+from dataforge.models.heads import cbr
 from dataforge.models.inference import Inference, fitted, sliding
 from dataforge.models.segmenter import WHOLE, Architecture, fuse, make_segmenter
 from dataforge.settings import Size
@@ -42,6 +43,12 @@ def test_any_image_gets_logits_of_its_size(name, two):
     model = make_segmenter(Architecture(name, 5, two)).eval()
     for height, width in ((1, 1), (67, 93)):
         assert Inference().logits(model, torch.rand(1, 3, height, width)).shape == (1, 5, height, width)
+
+
+@pytest.mark.parametrize("size", [(64, 128), (37, 50), (5, 9)])
+def test_the_cpus_dilated_depthwise_convolution_equals_pytorchs(size):
+    layer, maps = cbr(4, 4, 3, rate=12, groups=4)[0], torch.rand(2, 4, *size)
+    assert torch.allclose(layer(maps), torch.nn.Conv2d.forward(layer, maps), atol=1e-5)
 
 
 def test_windows_end_at_the_border_and_overlaps_are_averaged():

@@ -148,7 +148,7 @@ def test_a_writer_that_loses_the_race_accepts_the_winners_bytes():
     store = open_store("out")
     loser, winner = writers = [ShardWriter(store, "x.tar", "inputs", run) for run in "ab"]
     for seed, writer in enumerate(writers):
-        writer.add(pack(Sample("k", noise(4, 4, seed)), {"source": "k"}, "png"))
+        writer.add(pack(Sample("k", noise(4, 4, seed)), {"source": "k"}, "png", []))
     assert not tars()
     winner.publish()
     published = visible()

@@ -11,7 +11,7 @@ from dataforge.errors import DataforgeError, SampleError
 from dataforge.kinds.base import Context
 from dataforge.sample import Sample
 from dataforge.shards.receipt import Failure
-from dataforge.shards.writer import Packed, ShardWriter, pack
+from dataforge.shards.writer import Packed, PackedLabel, ShardWriter, pack
 from dataforge.sources.source import Record
 from dataforge.threads import map_ahead
 
@@ -20,6 +20,7 @@ class _Decoded(NamedTuple):
     record: Record
     meta: dict[str, Any]
     prepared: Any  # or the `Failure`
+    labels: list[PackedLabel]
 
 
 class _Made(NamedTuple):
@@ -81,8 +82,8 @@ class Worker:
                 decoded = stage(lambda record: self._decode(record, task), task.records, self._threads)
                 packed = stage(self._pack, self._transformed(decoded, task.variants), self._threads)
                 yield from stage(write, packed, 1 if self._threads > 2 else 0)
-                for writer in writers.values():
-                    writer.publish()
+                # Publishing is mostly waiting for the disk, or for an upload.
+                list(stage(ShardWriter.publish, writers.values(), min(8, len(writers) - 1) if writers else 0))
         except OSError as error:
             store = self._job.outputs[task.variants[0]].store
             raise DataforgeError(
@@ -96,9 +97,9 @@ class Worker:
                 raise SampleError(task.excluded[record.key])
             sample = self._job.read(record)
             fresh = sample.replace(planned=task.planned.get(record.key), drawn={})
-            return _Decoded(record, sample.drawn, self._transform.prepare(fresh))
+            return _Decoded(record, sample.drawn, self._transform.prepare(fresh), [])
         except (SampleError, MemoryError) as error:
-            return _Decoded(record, {}, _failure(record, error))
+            return _Decoded(record, {}, _failure(record, error), [])
 
     def _transformed(self, decoded: Iterator[_Decoded], variants: list[str]) -> Iterator[_Made]:
         while batch := list(itertools.islice(decoded, self._transform.batch_size)):
@@ -128,7 +129,7 @@ class Worker:
         if not self._job.kind.keeps_labels:
             sample = sample.replace(label=None)
         try:
-            return variant, pack(sample, decoded.meta | sample.drawn, self._job.options.format)
+            return variant, pack(sample, decoded.meta | sample.drawn, self._job.options.format, decoded.labels)
         except SampleError as error:
             return variant, _failure(decoded.record, error)
 

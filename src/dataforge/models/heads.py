@@ -13,9 +13,27 @@ def resized(maps: Tensor, size: Sequence[int]) -> Tensor:
     return functional.interpolate(maps, tuple(size), mode="bilinear")
 
 
+class _DilatedDepthwise(nn.Conv2d):
+    """A CPU has no fast kernel for this. It equals a plain 3x3 on each of the rate² interleaved subgrids."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.is_cuda:
+            return super().forward(maps)
+        (count, channels, height, width), rate = maps.shape, self.dilation[0]
+        down, across = (max(3, -(-side // rate)) for side in (height, width))
+        if down * across * rate**2 > 4 * height * width:  # mostly padding
+            return super().forward(maps)
+        padded = functional.pad(maps.permute(0, 2, 3, 1), (0, 0, 0, across * rate - width, 0, down * rate - height))
+        grids = padded.reshape(count, down, rate, across, rate, channels).permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
+        grids = functional.conv2d(grids.permute(0, 3, 1, 2), self.weight, padding=1, groups=channels)
+        joined = grids.permute(0, 2, 3, 1).unflatten(0, (count, rate, rate)).permute(0, 3, 1, 4, 2, 5)
+        return joined.reshape(padded.shape)[:, :height, :width].contiguous().permute(0, 3, 1, 2)
+
+
 def cbr(before: int, after: int, kernel: int = 1, rate: int = 1, groups: int = 1) -> nn.Sequential:
     """Convolution, BatchNorm, ReLU."""
-    convolution = nn.Conv2d(before, after, kernel, 1, rate * (kernel // 2), rate, groups, bias=False)
+    layer = _DilatedDepthwise if groups > 1 and rate > 1 else nn.Conv2d
+    convolution = layer(before, after, kernel, 1, rate * (kernel // 2), rate, groups, bias=False)
     nn.init.kaiming_normal_(convolution.weight, mode="fan_in" if groups > 1 else "fan_out")
     return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
 

@@ -7,6 +7,8 @@ import secrets
 import tarfile
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dataforge.imaging import png
 from dataforge.imaging.encode import ImageFormat, encode_image
 from dataforge.imaging.geometry import size_of
@@ -29,17 +31,27 @@ class Packed(NamedTuple):
     pixels: list[tuple[int, int]]
 
 
-def pack(sample: Sample, meta: dict[str, Any], format: ImageFormat) -> Packed:
-    label = sample.label
+class PackedLabel(NamedTuple):
+    ids: np.ndarray
+    data: bytes
+    pixels: list[tuple[int, int]]
+
+
+def pack(sample: Sample, meta: dict[str, Any], format: ImageFormat, labels: list[PackedLabel]) -> Packed:
+    """`labels` remembers what was packed for this sample's other variants, which mostly share one label."""
+    label = next((known for known in labels if known.ids is sample.label), None)
+    if not label and sample.label is not None:
+        label = PackedLabel(sample.label, png.encode(sample.label), list(pixels_per_id(sample.label).items()))
+        labels[:] = [label]
     return Packed(
         sample.key,
         meta["source"],
         format,
         encode_image(sample.image, format),
-        None if label is None else png.encode(label),
+        label.data if label else None,
         json.dumps(meta).encode(),
         size_of(sample.image),
-        [] if label is None else list(pixels_per_id(label).items()),
+        label.pixels if label else [],
     )
 
 

@@ -13,6 +13,7 @@ from dataforge.kinds.corrupt import variant_name
 from dataforge.kinds.lanes import upload
 
 _LOW_CONTRAST = 0.3
+_STEPS = 32768
 
 
 class Corruptions:
@@ -31,11 +32,10 @@ class Corruptions:
             case "contrast":
                 values = self._contrast(level)
             case "noise" | "noise-low-contrast":
-                values = self._contrast(1 if name == "noise" else _LOW_CONTRAST)
-                height, width = values.shape[1:]
+                plain = self._values if name == "noise" else self._low_contrast
                 # In the order in which images are stored, so that no step has to transpose.
-                noise = self._uniform(random, (height, width, 3)).permute(2, 0, 1)
-                values.add_(noise, alpha=255 * level)
+                noise = self._steps(random, (*plain.shape[1:], 3)).permute(2, 0, 1)
+                values = torch.add(plain, noise, alpha=255 * level / _STEPS, out=noise)
             case "low-pass":
                 values = _blurred(self._centred, level).add_(self._mean)
             case "high-pass":
@@ -46,12 +46,11 @@ class Corruptions:
         return values.clamp_(0, 255).round_().to(torch.uint8)
 
     def _contrast(self, factor: float) -> Tensor:
-        values = self._image.float()
-        return values if factor == 1 else values.mul_(factor).add_(127.5 * (1 - factor))
+        return (self._values * factor).add_(127.5 * (1 - factor))
 
     def _phase_noise(self, random: np.random.Generator, limit: float) -> Tensor:
         height, width = self._image.shape[1:]
-        shifts = self._uniform(random, self._spectrum.shape).mul_(limit)
+        shifts = self._steps(random, self._spectrum.shape).mul_(limit / _STEPS)
         # Half the spectrum implies the other half, but for the columns that are their own opposites.
         for column in {0, width // 2} if width % 2 == 0 else {0}:
             own, half = shifts[:, :, column], (height - 1) // 2
@@ -61,11 +60,19 @@ class Corruptions:
         turned = torch.complex(shifts.cos(), shifts.sin()).mul_(self._spectrum)
         return torch.fft.irfft2(turned, (height, width))
 
-    def _uniform(self, random: np.random.Generator, shape: Sequence[int]) -> Tensor:
-        """In -1..1, in 65,536 steps. Drawn on the host, so that every device gets the same values."""
+    def _steps(self, random: np.random.Generator, shape: Sequence[int]) -> Tensor:
+        """Uniform whole numbers within ±32,768, as floats. Drawn on the host, so that every device gets the same values."""
         count = math.prod(shape)
         steps = random.bit_generator.random_raw(-(-count // 4)).view(np.int16)[:count]
-        return upload(steps, self._image.device).float().add_(0.5).mul_(1 / 32768).view(*shape)
+        return upload(steps, self._image.device).float().view(*shape)
+
+    @functools.cached_property
+    def _values(self) -> Tensor:
+        return self._image.float()
+
+    @functools.cached_property
+    def _low_contrast(self) -> Tensor:
+        return self._contrast(_LOW_CONTRAST)
 
     @functools.cached_property
     def _centred(self) -> Tensor:
