@@ -103,8 +103,10 @@ def samples(fewer: int = 100_000, more: int = 1_000_000) -> None:
                     path.parent.mkdir(parents=True)
                     path.write_bytes(tiny)
             for name, work in (("plan", plan), ("generate", generate), ("resume", generate), ("open", open_and_read)):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    taken, memory = pool.submit(measured, work, folder).result()
+                # The better of two, so that both sizes find their files in the page cache.
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+                    runs = range(1 if name == "generate" else 2)
+                    taken, memory = min(pool.submit(measured, work, folder).result() for _ in runs)
                 print(f"{count} samples, {name}: {taken:.3g} s, {memory:.0f} MB", flush=True)
 
 

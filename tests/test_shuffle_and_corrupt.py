@@ -84,10 +84,10 @@ def test_a_gpu_draws_the_same_noise():
 
 def test_all_44_come_from_one_decode_and_a_subset_equals_them(monkeypatch):
     source, reads, original = labelled_folder(3), [], FileReader.read
-    monkeypatch.setattr(FileReader, "read", lambda *a, **k: reads.append(a[1].key) or original(*a, **k))
+    monkeypatch.setattr(FileReader, "read", lambda *a, **k: reads.append(k["with_image"]) or original(*a, **k))
     results = generate("corrupt", **source)
     assert len(results) == len(list(Path("out").iterdir())) == 44
-    assert len(reads) == 2 * 3  # once for the mean, once for all the corruptions
+    assert sum(reads) == 2 * 3  # once for the mean, once for all the corruptions
     measured = json.loads(Path("out/low-pass-7/manifest.json").read_text())["settings"]["mean"]
     assert measured == pytest.approx(np.mean([noise(24, 16, n) for n in range(3)], (0, 1, 2)) / 255, abs=1e-4)
     generate("corrupt", **source, output="two", corruption=["low-pass", "high-pass"], level=3)

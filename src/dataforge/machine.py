@@ -1,10 +1,12 @@
 """What this process may use: cores, memory and GPUs."""
 
+import contextlib
 import ctypes
 import gc
 import os
 import platform
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -70,3 +72,15 @@ def release_memory() -> None:
         torch.cuda.empty_cache()
     if cupy := sys.modules.get("cupy"):
         cupy.get_default_memory_pool().free_all_blocks()
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For building millions of records. They hold no cycles, but the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -10,7 +10,7 @@ from dataforge.engine.output import Output
 from dataforge.engine.plan import Plan
 from dataforge.hashing import digest
 from dataforge.kinds.base import Kind, Say
-from dataforge.machine import usable_cores
+from dataforge.machine import collector_paused, usable_cores
 from dataforge.sample import IGNORE, unnamed_classes
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import Failure, Receipt, is_done
@@ -34,6 +34,7 @@ class SetResult:
 
 
 class Ledger:
+    @collector_paused()
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         job = plan.job
@@ -54,6 +55,7 @@ class Ledger:
             {variant: self._fingerprint(shard, variant) for variant in variants},
         )
 
+    @collector_paused()
     def pending(self, shards: Iterable[int], say: Say) -> list[Task]:
         """Reads every finished shard once, since only its hash shows a flipped bit."""
         outputs = self.plan.job.outputs
@@ -74,6 +76,7 @@ class Ledger:
         threads = usable_cores() if any(present.values()) else 0
         return [task for task in map_ahead(lacking, shards, threads) if task.variants]
 
+    @collector_paused()
     def settle(self, own_shards: range) -> list[SetResult]:
         """Writes the manifest of each set that is whole, whoever made its shards."""
         return [self._settle(output, own_shards) for output in self.plan.job.outputs.values()]

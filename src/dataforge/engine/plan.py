@@ -16,6 +16,7 @@ from dataforge.files import STATE_FOLDER, list_files
 from dataforge.hashing import digest
 from dataforge.imaging.geometry import with_shorter_side
 from dataforge.kinds.base import Kind, Say
+from dataforge.machine import collector_paused
 from dataforge.sample import DatasetInfo
 from dataforge.settings import Size
 from dataforge.shards.manifest import FORMAT_VERSION
@@ -42,6 +43,7 @@ class Plan:
     planned: dict[str, Any] = dataclasses.field(default_factory=dict)  # by key, from `Kind.plan`
 
 
+@collector_paused()
 def make_plan(kind: Kind, options: JobOptions, say: Say, name: str | None = None) -> Plan:
     """Raises `UsageError` for all that can be known to be wrong before any work. Writes no output."""
     source = open_source(options.input, options.split, options.layout, options.labels, options.classes)

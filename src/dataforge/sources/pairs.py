@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -77,10 +78,12 @@ class FileReader:
     def stamp(self, record: Record) -> list[object]:
         stamps: list[object] = []
         for root, path in zip((self.image_root, self.label_root), record.where):
-            with contextlib.suppress(OSError):  # reading it will fail, and say why
+            try:
                 if path is not None:
-                    status = (root / path).stat()
+                    status = os.stat(f"{root}/{path}")  # noqa: PTH116 - a Path would cost more than the call
                     stamps += status.st_size, status.st_mtime_ns
+            except OSError:
+                continue  # reading it will fail, and say why
         return stamps
 
     def unseen(self) -> str | None:

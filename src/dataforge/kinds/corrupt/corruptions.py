@@ -61,7 +61,7 @@ class Corruptions:
         return torch.fft.irfft2(turned, (height, width))
 
     def _steps(self, random: np.random.Generator, shape: Sequence[int]) -> Tensor:
-        """Uniform whole numbers within ±32,768, as floats. Drawn on the host, so that every device gets the same values."""
+        """Uniform whole numbers within ±32,768, as floats. Drawn on the host, so every device gets the same."""
         count = math.prod(shape)
         steps = random.bit_generator.random_raw(-(-count // 4)).view(np.int16)[:count]
         return upload(steps, self._image.device).float().view(*shape)
