@@ -8,6 +8,7 @@ from dataforge.engine.options import RunOptions
 from dataforge.errors import UsageError
 
 _MOST_PER_NODE = 32  # more would only add start-up time: each worker has threads of its own
+_BYTES_PER_PIXEL = 160  # that the hungriest kind needs, which counts for very large images
 
 
 class Node(NamedTuple):
@@ -32,10 +33,12 @@ def place(job: Job, nodes: Sequence[Node], options: RunOptions, *, strict: bool 
     on_gpu = job.kind.uses_gpu and options.device != "cpu"
     on_gpu = on_gpu and (options.device == "cuda" or any(node.gpus for node in nodes))
 
+    memory = max(job.kind.worker_memory, _BYTES_PER_PIXEL * job.dataset.size.width * job.dataset.size.height)
+
     def room(node: Node) -> int:
         if on_gpu or options.workers:
             return node.gpus if on_gpu else node.cores
-        return min(node.cores, _MOST_PER_NODE, max(1, node.memory // job.kind.worker_memory))
+        return min(node.cores, _MOST_PER_NODE, max(1, node.memory // memory))
 
     turns = sorted((number, index) for index, node in enumerate(nodes) for number in range(room(node)))
     if strict and len(turns) < (wanted := options.workers or 1):
