@@ -21,6 +21,7 @@ def main(
     steps: int = 3000,
     side: int = 180,
     scale: int = 3,
+    test_frames: int = 40,
     model: str = "deeplabv3plus-r18",
     stylizer_options: str = "",
 ) -> None:
@@ -40,10 +41,10 @@ def main(
         run_command("train", "--data", data, "--val", val, "--output", output / name, *recipe)
         models += ["--model", output / name]
     run_command(
-        *("eval", *models, "--corruptions", "--fgsm", "--output", output / "report"),
-        *("--data", generate("test", "test", "--kind", "original")),
-        *("--shape", generate("test-eed", "test", "--kind", "eed")),
-        *("--texture", generate("test-shuffle", "test", "--kind", "shuffle", "--n", 32)),
+        *("eval", *models, "--corruptions", "--fgsm", "--precision", "mixed", "--output", output / "report"),
+        *("--data", generate("test", "test", "--limit", test_frames, "--kind", "original")),
+        *("--shape", generate("test-eed", "test", "--limit", test_frames, "--kind", "eed")),
+        *("--texture", generate("test-shuffle", "test", "--limit", test_frames, "--kind", "shuffle", "--n", 32)),
     )
     draw(json.loads((output / "report/report.json").read_text())["results"], output / "study.png")
 

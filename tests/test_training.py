@@ -42,10 +42,11 @@ def test_default_recipes_are_the_papers(small_sets, monkeypatch):
     def of(model):
         return recipe.supervised_recipe(TrainOptions(data="x", output="y", model=model), [ShardSet(small_sets())])
 
-    assert of("deeplabv3plus-r50").augmentation.crop == (106, 64)
+    assert of("deeplabv3plus-r50").augmentation.crop == of("deeplabv3plus-r50").inference.window == (106, 64)
     monkeypatch.setattr(recipe, "typical_size", lambda sets: Size(2048, 1024))
     deeplab, segformer = of("deeplabv3plus-r50"), of("segformer-b1")
     assert (deeplab.augmentation.crop, deeplab.steps, deeplab.batch_size) == ((1024, 512), 240_000, 2)
+    assert (deeplab.inference.window, segformer.inference.stride) == (None, (768, 768))
     assert deeplab.lr * deeplab.rate_factor(120_000) == pytest.approx(0.0099 * 0.5**0.9 + 1e-4)
     assert [segformer.rate_factor(step) for step in (0, 750, 120_000)] == pytest.approx([1e-6, 0.4984, 0.5], rel=1e-3)
     groups = segformer.make_optimizer(make_segmenter(Architecture("segformer-b0", 3))).param_groups

@@ -20,7 +20,6 @@ from dataforge.files import output_folder, written_whole
 from dataforge.imaging.geometry import size_of
 from dataforge.models.inference import Inference
 from dataforge.progress import Progress
-from dataforge.settings import Size
 from dataforge.shards.reader import ShardSet, open_labelled
 
 
@@ -99,9 +98,9 @@ def _predictor(name: str, options: EvalOptions, exams: list[Exam], progress: Pro
         if predictor.classes:
             check_classes(name, predictor.classes, exam.data, strict=predictor.strict)
     inference = Inference() if options.whole else predictor.inference
-    if window := options.window:
-        stride = options.stride or Size(window.width * 3 // 4, window.height * 3 // 4)
-        inference = dataclasses.replace(inference, window=window, stride=stride)
+    if options.window:
+        windows = Inference.in_windows(options.window, inference.box)
+        inference = dataclasses.replace(windows, stride=options.stride or windows.stride)
     unscored = predictor.unscored | _ignored(options, exams[0].data)
     return dataclasses.replace(predictor, inference=inference, unscored=unscored)
 

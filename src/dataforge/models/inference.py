@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -56,6 +57,10 @@ class Inference:
     box: Size | None = None  # the image is first scaled to fit in this
     window: Size | None = None
     stride: Size | None = None
+
+    @classmethod
+    def in_windows(cls, window: Size, box: Size | None = None) -> Self:
+        return cls(box, window, Size(window.width * 3 // 4, window.height * 3 // 4))
 
     def logits(self, network: Network, image: Tensor) -> Tensor:
         """float32, at the image's size. Differentiable."""

@@ -24,7 +24,7 @@ class Recipe:
     lr: float
     weight_decay: float
     augmentation: Augmentation
-    inference: Inference = Inference()
+    inference: Inference
 
     def overridden(self, options: TrainOptions) -> "Recipe":
         given = {name: getattr(options, name) for name in ("steps", "batch_size", "lr") if getattr(options, name)}
@@ -63,14 +63,14 @@ def supervised_recipe(options: TrainOptions, sets: Sequence[ShardSet]) -> Recipe
     crop = choose_crop(options.crop, papers_crop, typical_size(sets), multiple=1)
     box = Size(520, 520) if pascal and not options.crop else None
     augmentation = Augmentation(crop, box, zoom=(0.5, 2), photometric=True)
+    # Dilated taps that always fell outside a small crop are untrained, and a larger image would use them.
+    inference = Inference.in_windows(crop) if transformer or crop != papers_crop else Inference()
     if transformer:
-        windows = Inference(window=papers_crop, stride=Size(768, 768))
-        return Recipe(240_000, 2, "adamw", 6e-5, 0.01, augmentation, windows).overridden(options)
-    recipe = (
-        Recipe(160_000, 8, "sgd", 0.012, 1e-4, augmentation)
-        if pascal
-        else Recipe(240_000, 2, "sgd", 0.01, 5e-4, augmentation)
-    )
+        recipe = Recipe(240_000, 2, "adamw", 6e-5, 0.01, augmentation, inference)
+    elif pascal:
+        recipe = Recipe(160_000, 8, "sgd", 0.012, 1e-4, augmentation, inference)
+    else:
+        recipe = Recipe(240_000, 2, "sgd", 0.01, 5e-4, augmentation, inference)
     return recipe.overridden(options)
 
 

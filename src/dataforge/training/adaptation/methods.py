@@ -63,6 +63,8 @@ def adaptation_recipe(
     if method.contrast:  # its crop is chosen later, from the teacher's view of the whole image
         size = typical_size(targets)
         target_crop = Size(*map(max, fitted(size, target_box or size), crop))
-    windows = (crop, Size(crop.width // 2, crop.height // 2)) if method.two_resolutions else (None, None)
-    recipe = Recipe(40_000, 2, "adamw", 6e-5, 0.01, Augmentation(crop, source_box), Inference(target_box, *windows))
+    inference = Inference(target_box) if crop == papers_crop else Inference.in_windows(crop, target_box)
+    if method.two_resolutions:
+        inference = Inference(target_box, crop, Size(crop.width // 2, crop.height // 2))
+    recipe = Recipe(40_000, 2, "adamw", 6e-5, 0.01, Augmentation(crop, source_box), inference)
     return recipe.overridden(options), Augmentation(target_crop, target_box, balanced=False)
