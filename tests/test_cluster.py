@@ -43,12 +43,12 @@ class TestOnACluster:
             joined.append(cluster.add_node(gpus=1))
 
         (joining := threading.Thread(target=join, daemon=True)).start()
-        kind = Troubled(seconds=0.25, witness=str(Path("witness").absolute()))
-        generate(kind, **labelled_folder(160), address=cluster.address, workers=None, device="cuda", shard_size=2)
+        kind = Troubled(witness=str(Path("witness").absolute()))
+        generate(kind, **labelled_folder(400), address=cluster.address, workers=None, device="cuda", shard_size=2)
         joining.join()
         cluster.kill_node(joined[0])
         workers = [path.name.split() for path in Path("witness").iterdir()]
-        assert (len(workers), len({node for node, _ in workers}), len(read())) == (3, 2, 160)
+        assert (len(workers), len({node for node, _ in workers}), len(read())) == (3, 2, 400)
 
     def test_samples_that_kill_or_hang_their_worker_fail_alone(self, cluster):
         options = {"address": cluster.address, "workers": None, "shard_size": 3, "skip_bad": True, "timeout": 2}
@@ -64,7 +64,7 @@ class TestOnACluster:
         with monkeypatch.context() as patch:
             patch.setenv("PYTHONPATH", str(Path("other").absolute()))
             node = cluster.add_node()
-        generate(Troubled(seconds=0.3), **labelled_folder(24), address=cluster.address, workers=None, quiet=False)
+        generate(Troubled(seconds=0.6), **labelled_folder(24), address=cluster.address, workers=None, quiet=False)
         cluster.kill_node(node)
         assert f"node {node.node_id[:8]}): it has dataforge 0.0.1" in capsys.readouterr().err
         assert len(read()) == 24

@@ -18,7 +18,7 @@ class Troubled(Kind, Transform):
     dies: str = "none"
     hangs: str = "none"
     seconds: float = 0
-    witness: str | None = None  # a folder that gets a file per node and GPU that did any work
+    witness: str | None = None  # a folder that gets a file per node and GPU that did any work. Slow until it has three
 
     def load(self, context):
         return self
@@ -28,6 +28,7 @@ class Troubled(Kind, Transform):
             import ray
 
             Path(self.witness, f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}").touch()
+            time.sleep(len(list(Path(self.witness).iterdir())) < 3)
         if sample.key.startswith(self.raises):
             raise ZeroDivisionError
         if sample.key.startswith(self.dies):
