@@ -29,8 +29,7 @@ class LocalCluster:
         self.address = self._cluster.address
 
     def add_node(self, cores: int = 1, gpus: int = 0) -> Any:
-        with mock.patch("ray._private.utils.set_sigterm_handler"):  # which only the main thread may do
-            return self._cluster.add_node(num_cpus=cores, num_gpus=gpus, **NODE)
+        return self._cluster.add_node(num_cpus=cores, num_gpus=gpus, **NODE)
 
     def kill_node(self, node: Any) -> None:
         """As a power cut would: the node's workers go with it."""

@@ -4,8 +4,8 @@ import os
 import shutil
 import signal
 import subprocess
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -35,18 +35,16 @@ def cluster():
 class TestOnACluster:
     def test_every_gpu_works_and_a_node_that_joins_is_used(self, cluster):
         Path("witness").mkdir()
-        joined = []
-
-        def join():
-            while not list(Path("witness").iterdir()):
-                time.sleep(0.05)
-            joined.append(cluster.add_node(gpus=1))
-
-        (joining := threading.Thread(target=join, daemon=True)).start()
         kind = Troubled(witness=str(Path("witness").absolute()))
-        generate(kind, **labelled_folder(400), address=cluster.address, workers=None, device="cuda", shard_size=2)
-        joining.join()
-        cluster.kill_node(joined[0])
+        options = {"address": cluster.address, "workers": None, "device": "cuda", "shard_size": 2}
+        # The job gets the thread, not the node: a node dies with the thread that started it.
+        with ThreadPoolExecutor(1) as pool:
+            job = pool.submit(generate, kind, **labelled_folder(400), **options)
+            while not job.done() and not list(Path("witness").iterdir()):
+                time.sleep(0.05)
+            joined = cluster.add_node(gpus=1)
+            job.result()
+        cluster.kill_node(joined)
         workers = [path.name.split() for path in Path("witness").iterdir()]
         assert (len(workers), len({node for node, _ in workers}), len(read())) == (3, 2, 400)
 
