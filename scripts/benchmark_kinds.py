@@ -25,7 +25,8 @@ from dataforge.imaging import png
 from dataforge.imaging.decode import decode_image, decode_label
 from dataforge.kinds.corrupt import CITYSCAPES_MEAN
 from dataforge.kinds.eed import PRESETS
-from dataforge.kinds.voronoi.weights import COMPACT, load_stylizer
+from dataforge.kinds.voronoi.loading import load_stylizer
+from dataforge.kinds.voronoi.weights import COMPACT
 from dataforge.machine import keep_freed_memory, usable_cores
 from dataforge.settings import Size
 

@@ -11,10 +11,11 @@ import torch
 import typer
 from safetensors.numpy import save_file
 
+from dataforge.kinds.voronoi.loading import load_stylizer
 from dataforge.kinds.voronoi.painter import Painter
 from dataforge.kinds.voronoi.paintings import Paintings
 from dataforge.kinds.voronoi.styles import BUILT_IN
-from dataforge.kinds.voronoi.weights import COMPACT, load_stylizer
+from dataforge.kinds.voronoi.weights import COMPACT
 
 
 def main(folder: Path) -> None:

@@ -24,7 +24,7 @@ from dataforge.kinds.voronoi.paintings import Paintings
 from dataforge.kinds.voronoi.transform import VoronoiTransform
 
 CPU = torch.device("cpu")
-COMPACT = weights.load_stylizer((weights.COMPACT,))
+COMPACT = weights.find_weights("compact", print).load()
 PAINTINGS = [photo(40, 33, 1), noise(16, 50), photo(64, 64, 2)[:, :, ::-1].copy()]
 
 

@@ -45,14 +45,25 @@ def _container_limit(name: str) -> list[int]:
 
 def usable_gpus(device: Device) -> int:
     """How many GPUs to use for `--device`."""
-    if device == "cpu":
-        return 0
-    import torch
+    count = 0
+    if device != "cpu" and _may_have_gpus():
+        import torch
 
-    count = torch.cuda.device_count()
+        count = torch.cuda.device_count()
     if device == "cuda" and not count:
         raise UsageError("--device cuda wants at least 1 GPU, but PyTorch finds 0 here. Use --device cpu.")
     return count
+
+
+def _may_have_gpus() -> bool:
+    """Importing PyTorch to ask takes a second. On Linux it needs NVIDIA's driver, or AMD's or WSL's device."""
+    if "torch" in sys.modules or sys.platform != "linux" or any(map(os.path.exists, ("/dev/kfd", "/dev/dxg"))):
+        return True
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def keep_freed_memory() -> None:
@@ -60,9 +71,13 @@ def keep_freed_memory() -> None:
     faulting them in again can take longer than the work done on them.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for setting, size in ((trim_threshold, 512 << 20), (top_pad, 64 << 20), (mmap_threshold, 256 << 20)):
-            ctypes.CDLL(None).mallopt(setting, size)
+        trim_threshold, top_pad, mmap_threshold, arenas = -1, -2, -3, -8
+        # One arena, because those of further threads never keep a buffer of over 64 MB.
+        values = {trim_threshold: 512 << 20, top_pad: 64 << 20, mmap_threshold: 256 << 20, arenas: 1}
+        for setting, value in values.items():
+            ctypes.CDLL(None).mallopt(setting, value)
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then asks for huge pages, as NumPy does
 
 
 def release_memory() -> None:

@@ -29,6 +29,7 @@ from dataforge.imaging import png
 
 MAX_PIXELS = 100_000_000
 UPRIGHT = 1  # the EXIF orientation of a picture that needs no turning
+_END_OF_JPEG = b"\xff\xd9"
 
 # Tried directly, because `Image.open` applies a pixel limit that can only be changed for the whole process.
 _READERS = (
@@ -73,9 +74,13 @@ def decode_image(data: bytes) -> Decoded:
     if (pixels := png.decode_own(data, MAX_PIXELS)) is not None:
         return Decoded(_as_rgb(pixels))
     picture = open_picture(io.BytesIO(data))
-    if _is_png_without_exif(data):
+    if picture.format == "PNG" and not png.has_exif(data):
         with _damage_as_sample_error():
             return Decoded(_as_rgb(imagecodecs.png_decode(data)))  # 1.7 times as fast as Pillow
+    # Only Pillow refuses a truncated JPEG, but it takes half as long again.
+    if picture.format == "JPEG" and picture.mode == "RGB" and data.endswith(_END_OF_JPEG):
+        with _damage_as_sample_error():
+            return Decoded(imagecodecs.jpeg8_decode(data), _orientation(picture))
     return decode_picture(picture)
 
 
@@ -105,12 +110,7 @@ def decode_label(data: bytes) -> Decoded:
             values = values.astype(np.uint8)
         elif is_png and picture.mode == "L" and bits < 8:
             values //= 255 // (2**bits - 1)  # Pillow stretches 2 and 4 bits to 0..255
-        return Decoded(values, UPRIGHT if _is_png_without_exif(data) else _orientation(picture))
-
-
-def _is_png_without_exif(data: bytes) -> bool:
-    """Asking Pillow would make it decode the whole file."""
-    return data.startswith(png.SIGNATURE) and b"eXIf" not in data
+        return Decoded(values, UPRIGHT if is_png and not png.has_exif(data) else _orientation(picture))
 
 
 def _orientation(picture: Image.Image) -> int:

@@ -59,6 +59,14 @@ def decode_own(data: bytes, max_pixels: int) -> np.ndarray | None:
     return rows.reshape((height, width, 3) if channels == 3 else (height, width))
 
 
+def has_exif(data: bytes) -> bool:
+    """For any PNG. The chunk may follow the pixels, so Pillow would decode them all to tell."""
+    at = len(SIGNATURE)
+    while (head := data[at : at + 8]) and head[4:] not in (b"eXIf", b"IEND"):
+        at += 12 + int.from_bytes(head[:4])
+    return head[4:] == b"eXIf"
+
+
 def _start(width: int, height: int, rgb: bool) -> list[bytes]:
     return [SIGNATURE, *_chunk(b"IHDR", _HEADER.pack(width, height, 8, _RGB if rgb else _GREY, 0, 0, 0))]
 

@@ -43,6 +43,7 @@ def private_settings() -> Iterator[None]:
             mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
             mock.patch.object(node.Node, "start_api_server"),  # the process that asks the metadata services
             mock.patch.object(node.Node, "start_monitor"),  # the autoscaler, which has nothing to scale
+            mock.patch.object(node.Node, "start_log_monitor"),  # forwards workers' logs, which nobody asks for
         ):
             yield
     # Leave Ray as the caller's own environment would have made it.

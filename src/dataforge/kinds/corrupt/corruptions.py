@@ -1,8 +1,7 @@
 """The corruptions, on tensors of either device. Generation and evaluation both use these."""
 
-import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -22,6 +21,7 @@ class Corruptions:
     def __init__(self, image: Tensor, key: str, seed: int, mean: Sequence[float]) -> None:
         self._image, self._key, self._seed = image, key, seed
         self._mean = 255 * torch.tensor(mean, device=image.device).view(-1, 1, 1)
+        self._kept: dict[str, Tensor] = {}
 
     def __call__(self, name: str, level: float) -> Tensor:
         """uint8, 3 x H x W."""
@@ -30,35 +30,43 @@ class Corruptions:
         random = generator(self._seed, self._key, "corrupt", variant_name(name, level))
         match name:
             case "contrast":
-                values = self._contrast(level)
+                values = _with_contrast(self._shared(self._values), level)
             case "noise" | "noise-low-contrast":
-                plain = self._values if name == "noise" else self._low_contrast
+                plain = self._shared(self._values if name == "noise" else self._low_contrast)
                 # In the order in which images are stored, so that no step has to transpose.
                 noise = self._steps(random, (*plain.shape[1:], 3)).permute(2, 0, 1)
                 values = torch.add(plain, noise, alpha=255 * level / _STEPS, out=noise)
             case "low-pass":
-                values = _blurred(self._centred, level).add_(self._mean)
+                values = _blurred(self._shared(self._centred), level).add_(self._mean)
             case "high-pass":
-                values = _blurred(self._centred, level).neg_().add_(self._centred)
+                centred = self._shared(self._centred)
+                values = _blurred(centred, level).neg_().add_(centred)
                 values.add_(self._mean - values.mean((1, 2), keepdim=True))
             case _:
                 values = self._phase_noise(random, math.radians(level))
         return values.clamp_(0, 255).round_().to(torch.uint8)
 
-    def _contrast(self, factor: float) -> Tensor:
-        return (self._values * factor).add_(127.5 * (1 - factor))
+    def _shared(self, make: Callable[[], Tensor]) -> Tensor:
+        """Only the last is kept: each takes 12 bytes a pixel, and a corruption's levels follow one another."""
+        if make.__name__ not in self._kept:
+            self._kept.clear()
+            self._kept[make.__name__] = make()
+        return self._kept[make.__name__]
 
     def _phase_noise(self, random: np.random.Generator, limit: float) -> Tensor:
         height, width = self._image.shape[1:]
-        shifts = self._steps(random, self._spectrum.shape).mul_(limit / _STEPS)
+        spectrum = self._shared(self._spectrum)
+        shifts = self._steps(random, spectrum.shape).mul_(limit / _STEPS)
         # Half the spectrum implies the other half, but for the columns that are their own opposites.
         for column in {0, width // 2} if width % 2 == 0 else {0}:
             own, half = shifts[:, :, column], (height - 1) // 2
             own[:, height - half :] = -own[:, 1 : half + 1].flip(1)
             own[:, 0] = 0
             own[:, half + 1 : height - half] = 0
-        turned = torch.complex(shifts.cos(), shifts.sin()).mul_(self._spectrum)
-        return torch.fft.irfft2(turned, (height, width))
+        values = shifts.new_empty(3, height, width)
+        for plane, shift, frequencies in zip(values, shifts, spectrum):  # one by one, for a third of the memory
+            plane.copy_(torch.fft.irfft2(torch.complex(shift.cos(), shift.sin()).mul_(frequencies), (height, width)))
+        return values
 
     def _steps(self, random: np.random.Generator, shape: Sequence[int]) -> Tensor:
         """Uniform whole numbers within ±32,768, as floats. Drawn on the host, so every device gets the same."""
@@ -66,22 +74,22 @@ class Corruptions:
         steps = random.bit_generator.random_raw(-(-count // 4)).view(np.int16)[:count]
         return upload(steps, self._image.device).float().view(*shape)
 
-    @functools.cached_property
     def _values(self) -> Tensor:
         return self._image.float()
 
-    @functools.cached_property
     def _low_contrast(self) -> Tensor:
-        return self._contrast(_LOW_CONTRAST)
+        return _with_contrast(self._values(), _LOW_CONTRAST)
 
-    @functools.cached_property
     def _centred(self) -> Tensor:
         """Less the mean, so that zeros lie outside it."""
         return self._image.contiguous() - self._mean
 
-    @functools.cached_property
     def _spectrum(self) -> Tensor:
         return torch.fft.rfft2(self._image.contiguous().float())
+
+
+def _with_contrast(values: Tensor, factor: float) -> Tensor:
+    return (values * factor).add_(127.5 * (1 - factor))
 
 
 def _blurred(planes: Tensor, sigma: float) -> Tensor:
@@ -92,11 +100,15 @@ def _blurred(planes: Tensor, sigma: float) -> Tensor:
     weights = np.exp(-0.5 * (distances / sigma) ** 2) * (abs(distances) <= radius)
     band = upload((weights / weights[0].sum()).astype(np.float32), planes.device)
 
-    def pieces(length: int) -> list[tuple[Tensor, slice]]:
-        spans = [(at, max(0, at - radius), min(length, at + piece + radius)) for at in range(0, length, piece)]
-        return [
-            (band[: length - at, low - at + radius : high - at + radius], slice(low, high)) for at, low, high in spans
-        ]
+    def pieces(length: int) -> Iterator[tuple[slice, Tensor, slice]]:
+        """Each piece of the result, its matrix, and what that reads."""
+        for at in range(0, length, piece):
+            low, high = max(0, at - radius), min(length, at + piece + radius)
+            yield slice(at, at + piece), band[: length - at, low - at + radius : high - at + radius], slice(low, high)
 
-    planes = torch.cat([matrix @ planes[:, rows] for matrix, rows in pieces(planes.shape[1])], dim=1)
-    return torch.cat([planes[:, :, columns] @ matrix.T for matrix, columns in pieces(planes.shape[2])], dim=2)
+    down, result = torch.empty_like(planes), torch.empty_like(planes)
+    for own, matrix, rows in pieces(planes.shape[1]):
+        down[:, own] = matrix @ planes[:, rows]
+    for own, matrix, columns in pieces(planes.shape[2]):
+        result[:, :, own] = down[:, :, columns] @ matrix.T
+    return result

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dataforge.kinds.voronoi.weights import Weights
     from dataforge.sample import DatasetInfo
 
+MIN_SIDE = 16  # below this the deepest layer has one pixel, which cannot be reflected
 _STYLE_SIZE = 512
 
 
@@ -54,8 +55,8 @@ class Voronoi(Kind):
         from dataforge.kinds.voronoi.paintings import Paintings
         from dataforge.kinds.voronoi.weights import find_weights
 
-        if 0 < self.style_size < 16:
-            raise UsageError("--style-size must be 0, or at least 16.")
+        if 0 < self.style_size < MIN_SIDE:
+            raise UsageError(f"--style-size must be 0, or at least {MIN_SIDE}.")
         if self.styles is None:
             if self._model != "compact":
                 raise UsageError(f"--stylizer {self._model} needs --styles: the built-in styles fit only compact.")

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 EPSILON = 1e-5
-MIN_SIDE = 16  # below this the deepest layer has one pixel, which cannot be reflected
 
 
 class Stylizer(nn.Module):

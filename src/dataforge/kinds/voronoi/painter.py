@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from dataforge.kinds.cells import merge_boxes, row_runs
 from dataforge.kinds.lanes import upload
+from dataforge.kinds.voronoi import MIN_SIDE
 from dataforge.kinds.voronoi.blocks import (
     BLOCK,
     Grid,
@@ -22,7 +23,7 @@ from dataforge.kinds.voronoi.blocks import (
     needed_blocks,
 )
 from dataforge.kinds.voronoi.layers import CHANNELS, decoder_layers, encoder_layers
-from dataforge.kinds.voronoi.network import EPSILON, MIN_SIDE, Stylizer
+from dataforge.kinds.voronoi.network import EPSILON, Stylizer
 
 _FEATURE_SIDE = BLOCK // 8
 

@@ -1,4 +1,4 @@
-"""Finding, downloading, checking and loading a stylizer's weights."""
+"""Finding, downloading and identifying a stylizer's weights. The built-in ones need no PyTorch for that."""
 
 import dataclasses
 import http.client
@@ -6,15 +6,15 @@ import os
 import shutil
 import urllib.request
 from pathlib import Path
-
-import torch
-from safetensors.torch import load_file
+from typing import TYPE_CHECKING
 
 from dataforge.errors import UsageError
 from dataforge.files import ASSETS, cache_folder, written_whole
 from dataforge.hashing import digest, file_digest
 from dataforge.kinds.base import Say
-from dataforge.kinds.voronoi.network import Stylizer
+
+if TYPE_CHECKING:
+    from dataforge.kinds.voronoi.network import Stylizer
 
 VGG19_URL = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
 VGG19_FILES = {
@@ -29,7 +29,9 @@ class Weights:
     files: tuple[Path, ...]  # one safetensors file, or encoder and decoder; none for the built-in model
     identity: str
 
-    def load(self) -> Stylizer:
+    def load(self) -> "Stylizer":
+        from dataforge.kinds.voronoi.loading import load_stylizer
+
         return load_stylizer(self.files or (COMPACT,))
 
 
@@ -47,8 +49,9 @@ def find_weights(stylizer: str, say: Say) -> Weights:
             f"{missing[0]} does not exist. --stylizer takes vgg19, compact, a safetensors file, "
             f"or a folder with {' and '.join(VGG19_FILES)}."
         )
-    load_stylizer(files)
-    return Weights(files, _identity(files))
+    weights = Weights(files, _identity(files))
+    weights.load()  # refuses other networks before any work
+    return weights
 
 
 def _identity(files: tuple[Path, ...]) -> str:
@@ -77,34 +80,3 @@ def _download(name: str, sha256: str, say: Say) -> Path:
             f"{path.parent}."
         ) from None
     return path
-
-
-def load_stylizer(files: tuple[Path, ...]) -> Stylizer:
-    """The width is read from the weights."""
-    if len(files) == 1:
-        state = _read(files[0])
-    else:
-        parts = zip(("encoder", "decoder"), files)
-        state = {f"{part}.{key}": value for part, file in parts for key, value in _read(file).items()}
-    first = state.get("encoder.2.weight")
-    with torch.device("meta"):
-        network = Stylizer(len(first) if first is not None and first.ndim == 4 else 64)
-    for key, wanted in network.state_dict().items():
-        if key not in state or state[key].shape != wanted.shape or not state[key].isfinite().all():
-            part, _, layer = key.partition(".")
-            raise UsageError(
-                f"{files[0 if part == 'encoder' else -1]} is not an AdaIN {part}: it has no finite {layer} of shape "
-                f"{tuple(wanted.shape)}. Are encoder and decoder swapped? torchvision's VGG-19 is another network."
-            )
-    network.load_state_dict({key: state[key].float() for key in network.state_dict()}, assign=True)
-    return network.eval().requires_grad_(False)
-
-
-def _read(file: Path) -> dict[str, torch.Tensor]:
-    try:
-        state = torch.load(file, "cpu", weights_only=True) if file.suffix == ".pth" else load_file(file)
-        return {key: value for key, value in state.items() if isinstance(value, torch.Tensor)}
-    except Exception:  # unpickling arbitrary bytes raises nearly any type
-        raise UsageError(
-            f"{file} holds no weights. If it is a saved web page or was cut short, download it again."
-        ) from None
