@@ -110,3 +110,19 @@ def test_damage_never_gives_other_pixels(data):
 def test_an_image_over_the_limit_is_refused_from_its_header():
     with pytest.raises(SampleError, match="20000x5001 is over the limit of 100 MP"):
         decode_image(raw_png(20000, 5001, 8, b"\2"))
+
+
+@pytest.mark.parametrize("options", [{}, {"subsampling": 0}, {"progressive": True}, {"keep_rgb": True}])
+def test_a_jpeg_has_pillows_pixels_with_or_without_a_trailer_and_is_refused_if_cut(options):
+    data = encoded(photo(37, 29), "JPEG", **options)
+    for whole in (data, data + b"a camera's trailer"):
+        assert np.array_equal(decode_image(whole).pixels, Image.open(io.BytesIO(data)))
+    for length in range(0, len(data) - 2, 23):
+        with pytest.raises(SampleError):
+            decode_image(data[:length])
+
+
+def test_a_pngs_exif_counts_after_its_pixels_too():
+    data = encoded(noise(6, 4), exif=turned(6))
+    start, stop = (data.index(name) - 4 for name in (b"eXIf", b"IDAT"))
+    assert decode_image(data[:start] + data[stop:-12] + data[start:stop] + data[-12:]).orientation == 6

@@ -2,7 +2,8 @@
 
 A step streams down the image. Each stage keeps only its last few rows, so all but the image itself stays in
 the cache, and each stage is a plain loop along a row that LLVM vectorises. For that, indices are unsigned
-(no check for negative ones) and the taps are a tuple (their loop is unrolled).
+(no check for negative ones) and the taps are a tuple (their loop is unrolled). The image's next rows
+are prefetched, or the stage that reads them first would wait for memory while no other runs.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ from numba import njit
 from numpy import float32, uint64
 
 from dataforge_kernels.compiling import cached
+from dataforge_kernels.prefetching import prefetch
 
 _PIXELS_PER_THREAD = 1 << 16  # with fewer, waking a thread costs more than it saves
 _ALPHA = float32(0.49)
@@ -37,7 +39,7 @@ def diffuse(
     other = current.copy()
     count = max(1, min(threads, height * width // _PIXELS_PER_THREAD, height // (8 * rim)))
     edges = [height * band // count for band in range(count + 1)]
-    rows = [np.zeros((3 * len(taps) + 17, width + 2 * rim + 16), float32) for _ in range(count)]
+    rows = [_aligned_zeros(3 * len(taps) + 17, width + 2 * rim + 16) for _ in range(count)]
     step = _compiled_step(len(taps))
     constants = tuple(taps.astype(float32)), float32(1 / kappa)
     with ThreadPoolExecutor(count - 1) if count > 1 else contextlib.nullcontext() as pool:
@@ -50,6 +52,13 @@ def diffuse(
             _mirror_rows(other, rim)
             current, other = other, current
     return current[:, rim:-rim, rim:-rim]
+
+
+def _aligned_zeros(height: int, width: int) -> np.ndarray:
+    """Each row starts a cache line, or every vector that is stored would straddle two."""
+    width += -width % 16
+    flat = np.zeros(height * width + 16, float32)
+    return flat[-flat.ctypes.data % 64 // 4 :][: height * width].reshape(height, width)
 
 
 @functools.cache
@@ -203,6 +212,7 @@ def _step(
             rows[_BLURRED + (corner - 1) % 2 * 3 :], rows[_BLURRED + corner % 2 * 3 :], tensor, radius, width + 1
         )
         for entry in range(3):
+            prefetch(u[entry, min(corner + size + 1, u.shape[1] - 1)])
             _mirror_ends(tensor[entry], radius, width + 1)
             _blur_across(tensor[entry], rows[_RING + entry * size + position % size], taps, width + 1)
 
@@ -216,5 +226,6 @@ def _step(
         y = rim + centre - 1
         for channel in range(3 if centre > first else 0):
             up, middle, down = u[channel, y - 1, radius:], u[channel, y, radius:], u[channel, y + 1, radius:]
+            prefetch(target[channel, y + 1])
             _update(up, middle, down, target[channel, y, rim:], top, bottom, rate, momentum, width)
             _mirror_ends(target[channel, y], rim, width)
