@@ -184,6 +184,29 @@ def test_a_transformers_model_whole_or_in_windows():
         evaluate("out", "model")
 
 
+def test_mask2former_predicts_as_its_own_processor_does():
+    generate(**labelled_folder(2, size=(384, 384)))  # the size at which the processor compares the masks
+    torch.manual_seed(0)
+    backbone = transformers.SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, out_indices=[1, 2, 3, 4])
+    widths = dict.fromkeys(("feature_size", "mask_feature_size", "hidden_dim", "dim_feedforward"), 32)
+    config = transformers.Mask2FormerConfig(
+        backbone_config=backbone, num_labels=3, encoder_layers=1, decoder_layers=2, num_queries=6, **widths
+    )
+    network = transformers.Mask2FormerForUniversalSegmentation(config).eval()
+    for name, parameter in network.named_parameters():  # or every query would give the same mask and class
+        if any(part in name for part in ("queries_features", "class_predictor", "mask_embedder")):
+            torch.nn.init.normal_(parameter)
+    processor = transformers.Mask2FormerImageProcessor(do_resize=False)
+    network.save_pretrained("model"), processor.save_pretrained("model")
+    for source, sample in read().items():
+        outputs = network(**processor(sample.image, return_tensors="pt"))
+        (ids,) = processor.post_process_semantic_segmentation(outputs, [(384, 384)])
+        assert len(ids.unique()) > 1
+        save(f"predicted/{source}", ids.byte().numpy())
+    ours, theirs = evaluate("out", "model", predictions="predicted")["results"]
+    assert np.abs(np.subtract(ours["confusion"], theirs["confusion"])).sum() <= 600  # where all masks underflow
+
+
 def test_the_dg_mean_leaves_acdc_out():
     layouts = ["cityscapes", "bdd100k", "mapillary", "acdc"]
     for number, layout in enumerate(layouts):

@@ -15,6 +15,7 @@ from dataforge.errors import UsageError
 from dataforge.hub import loading
 from dataforge.kinds.base import Say
 from dataforge.models import checkpoint
+from dataforge.models.heads import resized
 from dataforge.models.inference import Inference
 from dataforge.models.segmenter import Normalise, Segmenter
 from dataforge.sample import NOT_IN_SYNTHIA
@@ -65,12 +66,8 @@ class _Foreign(nn.Module):
         output = self.network(self.normalise(image).contiguous())
         if hasattr(output, "masks_queries_logits"):  # MaskFormer and its successors
             classes = output.class_queries_logits.softmax(-1)[..., :-1]
-            return (
-                torch.einsum("nqc,nqhw->nchw", classes, output.masks_queries_logits.sigmoid())
-                .float()
-                .clamp(min=1e-12)
-                .log()
-            )
+            masks = resized(output.masks_queries_logits, image.shape[2:]).sigmoid()  # in this order, as published
+            return torch.einsum("nqc,nqhw->nchw", classes, masks).float().clamp(min=torch.finfo().tiny).log()
         logits = output.get("logits", output.get("out")) if isinstance(output, dict) else output
         if not isinstance(logits, Tensor) or logits.ndim != 4:
             raise UsageError('The model must return N x classes x H x W logits, alone or under "logits" or "out".')
