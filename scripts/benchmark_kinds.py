@@ -14,7 +14,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import torch
 import typer
-from benchmarking import make_input, report, seconds, time_generate, time_start_up, workspace
+from benchmarking import INPUTS, make_input, report, seconds, time_generate, time_start_up, workspace
 from PIL import Image
 from plain_corruptions import plain_corruption
 from plain_eed import plain_step
@@ -27,25 +27,11 @@ from dataforge.kinds.corrupt import CITYSCAPES_MEAN
 from dataforge.kinds.eed import PRESETS
 from dataforge.kinds.voronoi.loading import load_stylizer
 from dataforge.kinds.voronoi.weights import COMPACT
-from dataforge.machine import keep_freed_memory, usable_cores
-from dataforge.settings import Size
+from dataforge.machine import usable_cores
+from dataforge.memory import tune_process
 
 RANDOM = np.random.default_rng(0)
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-
-
-class Input(NamedTuple):
-    sizes: list[Size]
-    ending: str
-    most: int
-
-
-INPUTS = {
-    "tiles": Input([Size(256, 256)], "png", 5000),
-    "voc": Input([Size(*sides) for sides in RANDOM.integers(300, 501, (200, 2)).tolist()], "jpg", 2000),
-    "frames": Input([Size(2048, 1024)], "png", 400),
-    "24mp": Input([Size(6000, 4000)], "jpg", 8),
-}
 
 
 def saved(*pictures: np.ndarray) -> None:
@@ -90,8 +76,8 @@ class Case(NamedTuple):
 
 
 KINDS = {
-    "original": Case({"kind": "original"}, 500, lambda *pictures: seconds(lambda: saved(*pictures)), True),
-    "shuffle": Case({"kind": "shuffle"}, 500, numpy_shuffle, True),
+    "original": Case({"kind": "original"}, 1100, lambda *pictures: seconds(lambda: saved(*pictures)), True),
+    "shuffle": Case({"kind": "shuffle"}, 1100, numpy_shuffle, True),
     "corrupt": Case({"kind": "corrupt"}, 16, scipy_corruptions, True),
     "voronoi": Case({"kind": "voronoi"}, 40, voronoi_loop, False),
     "eed": Case({"kind": "eed"}, 4, eed_loop("mild"), False),
@@ -107,7 +93,7 @@ def main(
     more: int = 1,
     baselines: bool = True,
 ) -> None:
-    keep_freed_memory()
+    tune_process()
     cores = usable_cores()
     words = {name: [f"--{key}={value}" for key, value in KINDS[name].options.items()] for name in kinds}
     start_up = {name: time_start_up(*words[name]) for name in kinds}

@@ -14,7 +14,7 @@ from benchmarking import make_input, parse_size, seconds, time_command, workspac
 from torch.nn import functional
 
 import dataforge
-from dataforge.machine import keep_freed_memory
+from dataforge.memory import tune_process
 from dataforge.models.segmenter import Architecture, make_segmenter
 from dataforge.progress import Progress
 from dataforge.settings import Size
@@ -48,7 +48,7 @@ def plain_step_seconds(model: str, crop: Size) -> float:
 
 
 def main(model: str = "deeplabv3plus-r50", crop: str = "1024x512", steps: int = 400, uda: str | None = None) -> None:
-    keep_freed_memory()
+    tune_process()
     baseline = None if uda else plain_step_seconds(model, parse_size(crop))
     with workspace() as folder:
         data = make_input(folder / "data", None, 16, [Size(2048, 1024)])

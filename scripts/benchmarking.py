@@ -20,6 +20,22 @@ from dataforge.settings import Size
 from dataforge.sources import open_source
 
 
+class Input(NamedTuple):
+    sizes: list[Size]
+    ending: str
+    most: int
+
+
+INPUTS = {
+    "tiles": Input([Size(256, 256)], "png", 5000),
+    "voc": Input(
+        [Size(*sides) for sides in np.random.default_rng(0).integers(300, 501, (200, 2)).tolist()], "jpg", 2000
+    ),
+    "frames": Input([Size(2048, 1024)], "png", 400),
+    "24mp": Input([Size(6000, 4000)], "jpg", 48),
+}
+
+
 class Timing(NamedTuple):
     seconds: float
     peak_memory: int  # of the largest process, in bytes
@@ -66,9 +82,13 @@ def run_command(*arguments: object) -> None:
 
 
 def time_command(*arguments: object) -> Timing:
+    return time_process(command(*arguments))
+
+
+def time_process(words: Sequence[str]) -> Timing:
     began, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as log:
-        process = psutil.Popen(command(*arguments), stdout=log, stderr=log)
+        process = psutil.Popen(words, stdout=log, stderr=log)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, *(one.memory_info().rss for one in [process, *process.children(recursive=True)]))

@@ -26,6 +26,15 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "torch", "ray", "PIL", "numba"}
 
 
+def test_a_lone_sample_starts_no_ray():
+    call = (
+        "import sys, dataforge; dataforge.generate('original', None, 'out', limit=1); assert 'ray' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", call], check=True)
+    generate(output="through-ray", limit=1, workers=1)
+    assert visible() == visible("through-ray")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -23,8 +23,8 @@ def _prefetch_line(typing_context: Any, address: Any) -> Any:
     return types.void(types.uintp), generate
 
 
-@njit(_nrt=False)
+@njit(_nrt=False)  # type: ignore[call-overload]
 def prefetch(row: np.ndarray) -> None:
     """Starts loading `row`, and returns at once."""
     for offset in range(0, row.nbytes, _LINE):
-        _prefetch_line(row.ctypes.data + np.uintp(offset))
+        _prefetch_line(row.ctypes.data + np.uintp(offset))  # type: ignore[call-arg]

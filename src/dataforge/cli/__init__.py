@@ -10,7 +10,7 @@ import typer
 
 from dataforge.cli import generating, looking, modelling
 from dataforge.errors import DataforgeError
-from dataforge.machine import keep_freed_memory
+from dataforge.memory import tune_process
 from dataforge.progress import as_text
 from dataforge.version import __version__
 
@@ -61,7 +61,7 @@ def main() -> None:
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
-    keep_freed_memory()
+    tune_process()
     try:
         build_app(sys.argv[1:])(prog_name="dataforge")
     except BaseException as error:

@@ -8,7 +8,8 @@ from dataforge.engine.job import Job
 from dataforge.engine.worker import Worker
 from dataforge.errors import DataforgeError, IncompleteError
 from dataforge.kinds.base import Say
-from dataforge.machine import Device, release_memory, usable_cores, usable_gpus
+from dataforge.machine import Device, usable_cores, usable_gpus
+from dataforge.memory import release_memory
 
 
 class InlineRunner:

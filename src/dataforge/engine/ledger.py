@@ -10,7 +10,8 @@ from dataforge.engine.output import Output
 from dataforge.engine.plan import Plan
 from dataforge.hashing import digest
 from dataforge.kinds.base import Kind, Say
-from dataforge.machine import collector_paused, usable_cores
+from dataforge.machine import usable_cores
+from dataforge.memory import collector_paused
 from dataforge.sample import IGNORE, unnamed_classes
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import Failure, Receipt, is_done

@@ -16,7 +16,7 @@ from dataforge.files import STATE_FOLDER, list_files
 from dataforge.hashing import digest
 from dataforge.imaging.geometry import with_shorter_side
 from dataforge.kinds.base import Kind, Say
-from dataforge.machine import collector_paused
+from dataforge.memory import collector_paused
 from dataforge.sample import DatasetInfo
 from dataforge.settings import Size
 from dataforge.shards.manifest import FORMAT_VERSION

@@ -64,7 +64,9 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
 
 def _start_runner(jobs: list[Job], options: RunOptions, progress: Progress, stack: contextlib.ExitStack) -> Runner:
     runner: Runner = InlineRunner(options.device, progress.say)
-    if jobs and options.workers != 0:
+    # Starting Ray takes seconds, and a lone sample has no others to share workers with or to be kept apart from.
+    alone = options.workers is None and not options.address and all(job.samples == 1 for job in jobs)
+    if jobs and options.workers != 0 and not alone:
         from dataforge.engine.scheduler import start_pool
 
         runner = stack.enter_context(start_pool(jobs, options, progress.say))

@@ -44,7 +44,7 @@ def sliding(network: Network, image: Tensor, window: Size, stride: Size) -> Tens
             total[:, :, *one] += resized(logits.float(), parts.shape[2:])
             count[one] += 1
     assert total is not None
-    return total / count
+    return total.div_(count)
 
 
 def _spans(length: int, window: int, stride: int) -> list[slice]:

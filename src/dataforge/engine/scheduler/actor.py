@@ -11,7 +11,7 @@ from dataforge.engine.job import Job, Task
 from dataforge.engine.worker import Worker
 from dataforge.errors import DataforgeError, UsageError
 from dataforge.hashing import digest, file_digest
-from dataforge.machine import keep_freed_memory, release_memory
+from dataforge.memory import release_memory, tune_process
 
 
 class News(NamedTuple):
@@ -33,7 +33,7 @@ class Actor:
     _worker: Worker
 
     def __init__(self) -> None:
-        keep_freed_memory()
+        tune_process()
         self._images: dict[int, int] = {}
 
     def build(self) -> str:

@@ -1,0 +1,54 @@
+"""How this process allocates and frees memory."""
+
+import atexit
+import contextlib
+import ctypes
+import gc
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def tune_process() -> None:
+    """For processes that are ours alone."""
+    _keep_freed_memory()
+    # Walking PyTorch's and timm's objects takes half a second while they are imported, and a second at exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands image-sized buffers back to the kernel at once, and faulting them in again can take longer
+    than the work done on them.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold, arenas = -1, -2, -3, -8
+        # One arena, because those of further threads never keep a buffer of over 64 MB.
+        values = {trim_threshold: 512 << 20, top_pad: 64 << 20, mmap_threshold: 256 << 20, arenas: 1}
+        for setting, value in values.items():
+            ctypes.CDLL(None).mallopt(setting, value)
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then asks for huge pages, as NumPy does
+
+
+def release_memory() -> None:
+    """Between jobs. PyTorch and CuPy each keep freed GPU memory, where the other cannot get at it."""
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    if cupy := sys.modules.get("cupy"):
+        cupy.get_default_memory_pool().free_all_blocks()
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For building millions of records. They hold no cycles, but the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
