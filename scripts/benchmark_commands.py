@@ -27,8 +27,8 @@ from dataforge.shards.reader import ShardSet
 from dataforge.training.supervised import cross_entropy
 
 ALL_INPUTS = INPUTS | {"single": Input(INPUTS["frames"].sizes, "png", 1)}
-SCORED_PIXELS = 24_000_000  # a network is far slower than a codec, so it sees only so much of each input
-STEPS, CROP = 60, 128
+SCORED_PIXELS = 8_000_000  # a network is far slower than a codec, so it sees only so much of each input
+STEPS, CROP = 30, 128
 
 
 def show(name: str, timing: Timing, floor: float | None = None, python: Timing | None = None) -> None:

@@ -32,7 +32,7 @@ INPUTS = {
         [Size(*sides) for sides in np.random.default_rng(0).integers(300, 501, (200, 2)).tolist()], "jpg", 2000
     ),
     "frames": Input([Size(2048, 1024)], "png", 400),
-    "24mp": Input([Size(6000, 4000)], "jpg", 48),
+    "24mp": Input([Size(6000, 4000)], "jpg", 32),
 }
 
 

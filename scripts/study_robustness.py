@@ -7,22 +7,34 @@ Uses only dataforge's commands, so running it again resumes.
 
 import json
 from pathlib import Path
+from typing import Annotated
 
+import numpy as np
 import typer
 from benchmarking import run_command
 from matplotlib.figure import Figure
 
-TRAINING_SETS = {"original": None, "voronoi-p0.5": 0.5, "voronoi-p1": 1}
+from dataforge.files import list_files
+from dataforge.imaging import png
+from dataforge.imaging.decode import decode_image
 
 
 def main(
     camvid: Path,
     output: Path,
-    steps: int = 3000,
-    side: int = 180,
-    scale: int = 3,
-    test_frames: int = 40,
+    p: Annotated[
+        list[float], typer.Option(default_factory=lambda: [0.5, 1], help="A model each, beside the original.")
+    ],
+    steps: int = 8000,
+    side: Annotated[int, typer.Option(help="The frames' height: 360 as filmed.")] = 360,
+    scale: int = 2,
+    copies: Annotated[int, typer.Option(help="Stylizations of each frame, since CamVid has few frames.")] = 3,
+    test_frames: int = 80,
     model: str = "deeplabv3plus-r18",
+    pretrained: bool = False,
+    fade: Annotated[
+        Path | None, typer.Option(help="Paintings to fade, and use instead of the built-in styles.")
+    ] = None,
     stylizer_options: str = "",
 ) -> None:
     def generate(name: str, split: str, *options: object) -> Path:
@@ -31,17 +43,28 @@ def main(
         )
         return output / name
 
+    # Four such windows cover a frame.
+    crop, stride = (f"{side * 4 * fifteenths // 45}x{side * fifteenths // 15}" for fifteenths in (8, 7))
+    styles = stylizer_options.split()
+    if fade:
+        styles += ["--stylizer", "compact", "--style-size", "0", "--styles", str(faded(fade, output / "faded"))]
+    training_sets = {"original": [generate("train-original-0", "train", "--kind", "original")]}
+    for chance in p:
+        name = f"voronoi-p{chance:g}"
+        voronoi = ["--kind", "voronoi", "--n", 16, "--p", chance, "--scale", scale, *styles]
+        training_sets[name] = [
+            generate(f"train-{name}-{seed}", "train", *voronoi, "--seed", seed) for seed in range(copies)
+        ]
     val = generate("val", "val", "--kind", "original", "--limit", 32)
-    crop = side * 32 // 45
-    recipe = ["--model", model, "--steps", steps, "--batch-size", 8, "--crop", f"{crop}x{crop}", "--lr", 0.05]
-    models = []
-    for name, p in TRAINING_SETS.items():
-        voronoi = ["--kind", "voronoi", "--n", 16, "--p", p, "--scale", scale, *stylizer_options.split()]
-        data = generate(f"train-{name}", "train", *(voronoi if p else ["--kind", "original"]))
-        run_command("train", "--data", data, "--val", val, "--output", output / name, *recipe)
-        models += ["--model", output / name]
+    for name, sets in training_sets.items():
+        run_command(
+            *("train", *(f"--data={data}" for data in sets), "--val", val, "--output", output / name),
+            *("--model", model, "--steps", steps, "--batch-size", 4, "--crop", crop, "--lr", 0.03),
+            "--pretrained" if pretrained else "--no-pretrained",
+        )
     run_command(
-        *("eval", *models, "--corruptions", "--fgsm", "--precision", "mixed", "--output", output / "report"),
+        *("eval", *(f"--model={output / name}" for name in training_sets), "--output", output / "report"),
+        *("--corruptions", "--fgsm", "--precision", "mixed", "--window", crop, "--stride", stride),
         *("--data", generate("test", "test", "--limit", test_frames, "--kind", "original")),
         *("--shape", generate("test-eed", "test", "--limit", test_frames, "--kind", "eed")),
         *("--texture", generate("test-shuffle", "test", "--limit", test_frames, "--kind", "shuffle", "--n", 32)),
@@ -49,12 +72,24 @@ def main(
     draw(json.loads((output / "report/report.json").read_text())["results"], output / "study.png")
 
 
+def faded(paintings: Path, folder: Path) -> Path:
+    """Each painting, drawn towards its own mean colour. What is left of its contrast is log-uniform in 0.05..1."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(0)
+    for number, name in enumerate(list_files(paintings)):
+        pixels = decode_image((paintings / name).read_bytes()).pixels
+        mean = pixels.mean((0, 1))
+        pixels = mean + 0.05 ** random.random() * (pixels - mean)
+        (folder / f"{number}.png").write_bytes(png.encode(pixels.round().astype(np.uint8)))
+    return folder
+
+
 def draw(results: list[dict], path: Path) -> None:
     figure = Figure((10, 5), dpi=100, layout="constrained")
     panels = figure.subplots(2, 3, sharey=True)
-    for name, result in zip(TRAINING_SETS, results):
+    for result in results:
         for axes, (corruption, curve) in zip(panels.flat, result["corrupted_miou_by_level"].items()):
-            axes.plot(list(curve), list(curve.values()), "o-", markersize=3, label=name)
+            axes.plot(list(curve), list(curve.values()), "o-", markersize=3, label=Path(result["model"]).name)
             axes.set(title=corruption, ylim=(0, 1.1 * max(one["miou"] for one in results)))
             axes.grid(alpha=0.25)
     panels[0, 0].legend(title="trained on")
