@@ -8,6 +8,7 @@
 import io
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -103,16 +104,21 @@ def main(
             data = make_input(folder, frames, most * more, sizes, ending)
             files = (folder / f"images/0.{ending}").read_bytes(), (folder / "labels/0.png").read_bytes()
             image, label = decode_image(files[0]).pixels, decode_label(files[1]).pixels
-            share = np.mean([math.prod(size) for size in sizes]) / label.size  # of the first image to the mean
-            floor = share * codec_seconds(*files) / cores
+            pixels = np.mean([math.prod(size) for size in sizes])
+            floor = pixels / label.size * codec_seconds(*files) / cores
+            # Baselines would take hours on 24 MP, so they see a frame's worth, and are scaled by the pixels.
+            image, label = (np.ascontiguousarray(picture[-1024:, :2048]) for picture in (image, label))
+            share = pixels / label.size
             print(f"{input_name}: decoding and encoding alone allow {1 / floor:.3g} images/s on {cores} cores")
             for name in kinds:
                 case = KINDS[name]
-                count = min(most, cores * math.ceil(case.megapixels * 1e6 / label.size / share / cores)) * more
+                count = min(most, cores * math.ceil(case.megapixels * 1e6 / pixels / cores)) * more
                 baseline = share * case.baseline(image, label) / (cores if case.one_core else 1) if baselines else None
-                report(
-                    f"  {name}", count, time_generate(*words[name], *data, "--limit", count), start_up[name], baseline
-                )
+                whole = time_generate(*words[name], *data, "--limit", count)
+                report(f"  {name}", count, whole, start_up[name], baseline)
+                if name != "corrupt" and share < 2:  # `apply` makes one variant, and `image` must be whole
+                    each = seconds(partial(dataforge.apply, image=image, label=label, **case.options), 2)
+                    print(f"    dataforge.apply: {1 / each / share:.3g} images/s, in one process", flush=True)
 
 
 def codec_seconds(image: bytes, label: bytes) -> float:
