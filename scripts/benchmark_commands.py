@@ -71,6 +71,7 @@ def looking(folder: Path, shards: Path) -> None:
     tars = list(shards.glob("*.tar"))
     show("inspect --verify", time_command("inspect", shards, "--verify"), on_all_cores(file_digest, tars))
     show("preview", time_command("preview", shards, "--output", folder / "sheet.png"))
+    (folder / "unpacked").mkdir()  # or the threads would race to make it
     unpacking = on_all_cores(lambda tar: shutil.unpack_archive(tar, folder / "unpacked", filter="data"), tars)
     shutil.rmtree(folder / "unpacked")
     show("export", time_command("export", shards, folder / "exported"), unpacking)
