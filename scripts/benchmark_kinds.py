@@ -93,6 +93,7 @@ def main(
     frames: Path | None = None,
     more: int = 1,
     baselines: bool = True,
+    apply: bool = True,
 ) -> None:
     tune_process()
     cores = usable_cores()
@@ -116,7 +117,7 @@ def main(
                 baseline = share * case.baseline(image, label) / (cores if case.one_core else 1) if baselines else None
                 whole = time_generate(*words[name], *data, "--limit", count)
                 report(f"  {name}", count, whole, start_up[name], baseline)
-                if name != "corrupt" and share < 2:  # `apply` makes one variant, and `image` must be whole
+                if apply and name != "corrupt" and share < 2:  # `apply` makes one variant, and `image` must be whole
                     each = seconds(partial(dataforge.apply, image=image, label=label, **case.options), 2)
                     print(f"    dataforge.apply: {1 / each / share:.3g} images/s, in one process", flush=True)
 

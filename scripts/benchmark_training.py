@@ -47,13 +47,19 @@ def plain_step_seconds(model: str, crop: Size) -> float:
     return seconds(step, 20 if DEVICE == "cuda" else 2)
 
 
-def main(model: str = "deeplabv3plus-r50", crop: str = "1024x512", steps: int = 400, uda: str | None = None) -> None:
+def main(
+    model: str = "deeplabv3plus-r50",
+    crop: str = "1024x512",
+    steps: int = 400,
+    uda: str | None = None,
+    compile: bool = True,
+) -> None:
     tune_process()
     baseline = None if uda else plain_step_seconds(model, parse_size(crop))
     with workspace() as folder:
         data = make_input(folder / "data", None, 16, [Size(2048, 1024)])
         time_command("generate", "--kind", "original", *data, "--workers", 0, "--output", folder / "shards")
-        method = {"uda": uda, "target": folder / "shards"} if uda else {"compile": DEVICE == "cuda"}
+        method = {"uda": uda, "target": folder / "shards"} if uda else {"compile": compile and DEVICE == "cuda"}
         times: list[float] = []
         with mock.patch.object(Progress, "update", lambda *_: times.append(time.perf_counter())):
             options = {"model": model, "crop": crop, "steps": steps, "pretrained": False}

@@ -1,11 +1,15 @@
-"""`--kind voronoi` through the whole command, beside the plain loop.
+"""`--kind voronoi` through the whole command, beside the plain loop, which also serves to check its pixels.
 
-python scripts/benchmark_voronoi.py --samples 2000 --new-paintings     # on a GPU
-python scripts/benchmark_voronoi.py --samples 8                        # on a CPU
+python scripts/benchmark_voronoi.py --samples 2000 [--new-paintings]   # on a GPU
+python scripts/benchmark_voronoi.py --samples 16                       # on a CPU
+
+`--width 16` is the built-in compact stylizer. Any other width has random weights.
 """
 
+import io
 import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -15,9 +19,21 @@ from PIL import Image
 from plain_voronoi import nearest_site, plain_loop, random_stylizer
 from safetensors.torch import save_file
 
+import dataforge
+from dataforge.kinds.checks import Check
+from dataforge.kinds.voronoi.loading import load_stylizer
+from dataforge.kinds.voronoi.paintings import Paintings
+from dataforge.kinds.voronoi.weights import COMPACT
+from dataforge.ops.adain import blocks, gpu_convolutions
+from dataforge.ops.adain.draw import draw
+from dataforge.ops.adain.network import Stylizer
+from dataforge.ops.adain.render import AdaIN
+from dataforge.ops.staging import Staged, channels_first
 from dataforge.settings import Size
 
 CELLS = 16
+TINY = 32  # the side of the paintings that the plain loop gets, which is as cheap as having their styles cached
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def main(
@@ -27,42 +43,81 @@ def main(
     frames: Path | None = None,
     new_paintings: bool = False,
 ) -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    network = random_stylizer(width)
+    network = load_stylizer((COMPACT,)) if width == 16 else random_stylizer(width)
     with workspace() as folder:
         os.environ["DATAFORGE_CACHE"] = str(folder / "cache")
-        save_file(network.state_dict(), folder / "stylizer.safetensors")
+        save_file(network.state_dict(), weights := folder / "stylizer.safetensors")
         data = make_input(folder / "data", frames, samples, [parse_size(size)])
+        make_input(folder / "few", frames, 4, [Size(1400, 1050)], "jpg")
+        baseline = time_and_check_plain_loop(network, weights, folder / "data/images/0.png", folder / "few/images")
+        if DEVICE.type == "cuda" and not new_paintings:
+            time_rendering_alone(network, parse_size(size))
+            torch.cuda.empty_cache()
 
-        def loop() -> None:
-            """Its styles are tiny, which is as cheap as having them cached."""
-            image = np.array(Image.open(folder / "data/images/0.png"))
-            sites = np.random.default_rng(0).random((CELLS, 2)) * image.shape[1::-1]
-            cells = nearest_site(sites, *image.shape[1::-1])
-            painted = plain_loop(network.to(device), image, cells, [image[:16, :16].copy()] * CELLS)
-            Image.fromarray(painted).save(folder / "plain.png")
-
-        baseline = seconds(loop, repeats=3 if device == "cuda" else 1)
-        torch.cuda.empty_cache()
-
-        def voronoi(paintings: str, count: int) -> list[object]:
-            make_input(folder / paintings, frames, count, [Size(1400, 1050)], "jpg")
-            styles = [
-                "--styles",
-                folder / paintings / "images",
-                "--stylizer",
-                folder / "stylizer.safetensors",
-            ]
-            return ["--kind", "voronoi", "--n", CELLS, *styles]
-
-        cached = voronoi("few", 4)
+        voronoi = "--kind", "voronoi", "--n", CELLS, "--stylizer", weights
+        cached = *voronoi, "--styles", folder / "few/images"
         start_up = time_start_up(*cached)
-        report("p = 1", samples, time_generate(*cached, *data), start_up, baseline)
-        report("p = 0.5", samples, time_generate(*cached, *data, "--p", 0.5), start_up)
         if new_paintings:
             # So many that about 95% of the draws meet a painting for the first time.
-            unseen = voronoi("many", 10 * CELLS * samples)
-            report("p = 1, paintings new", samples, time_generate(*unseen, *data), start_up, baseline)
+            make_input(folder / "many", frames, 10 * CELLS * samples, [Size(1400, 1050)], "jpg")
+            whole = time_generate(*voronoi, "--styles", folder / "many/images", *data)
+            report("p = 1, paintings new", samples, whole, start_up, baseline)
+            return
+        report("p = 1", samples, time_generate(*cached, *data), start_up, baseline)
+        report("p = 0.5", samples, time_generate(*cached, *data, "--p", 0.5), start_up)
+        if DEVICE.type == "cpu":
+            mixed = *cached, "--precision", "mixed"
+            start_up = time_start_up(*mixed)
+            report("p = 1, mixed", samples, time_generate(*mixed, *data), start_up, baseline)
+
+
+def time_and_check_plain_loop(network: Stylizer, weights: Path, file: Path, paintings: Path) -> float:
+    """Returns the loop's seconds, and prints how near each precision comes to its pixels."""
+    options = {"n": CELLS, "stylizer": weights, "styles": paintings, "style_size": TINY, "key": "benchmark"}
+    twins = {
+        precision: dataforge.apply("voronoi", np.array(Image.open(file)), precision=precision, **options)
+        for precision in ("float32", "mixed")
+    }
+    drawn, found = twins["float32"].drawn, Paintings.find(str(paintings), TINY)
+    styles, results = [found.read(name) for name in drawn["styles"]], []
+
+    def loop() -> None:
+        image = np.array(Image.open(file))
+        cells = nearest_site(drawn["sites"], *image.shape[1::-1])
+        results.append(plain_loop(network.to(DEVICE), image, cells, styles))
+        Image.fromarray(results[-1]).save(io.BytesIO(), "PNG")
+
+    baseline = seconds(loop, repeats=2 if DEVICE.type == "cuda" else 1)
+    for precision, twin in twins.items():
+        largest = np.abs(twin.image.astype(int) - results[-1]).max()
+        print(f"{Check.compare(precision, twin.image, results[-1], 0)}, and within {largest} grey levels", flush=True)
+    return baseline
+
+
+def time_rendering_alone(network: Stylizer, size: Size) -> None:
+    """What the GPU could do if the host never held it up, with and without cuDNN's fused ReLU."""
+    random = np.random.default_rng(0)
+    style = np.ones((2, 8 * network.width), np.float32)
+    image = random.integers(256, size=(1, size.height, size.width, 3), dtype=np.uint8)
+    drawn = draw(random, size, CELLS, 1, lambda cell: style)
+
+    def milliseconds(fused: bool) -> float:
+        with mock.patch.object(gpu_convolutions, "fused_relu_works", return_value=fused):
+            stylizer = AdaIN(network, DEVICE, torch.float16)
+        pixels, plan = Staged((image, blocks.plan([drawn], size, 1, stylizer.budget)), DEVICE).upload()
+
+        def ten() -> None:
+            for _ in range(10):
+                stylizer.render(channels_first(pixels), plan, 1)
+            torch.cuda.synchronize()
+
+        return 100 * seconds(ten, repeats=3)
+
+    for fused in {gpu_convolutions.fused_relu_works(DEVICE, torch.float16), False}:
+        print(
+            f"rendering alone, {'with' if fused else 'without'} the fused ReLU: {milliseconds(fused):.2f} ms",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

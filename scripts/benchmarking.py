@@ -106,7 +106,7 @@ def time_generate(*options: object) -> Timing:
 
 
 def time_start_up(*options: object) -> float:
-    """The same command on a few tiny images. Run twice, so that kernels are compiled and caches warm."""
+    """The same command on a few tiny images. The better of two, since the first may compile kernels."""
     with workspace() as folder:
         tiny = make_input(folder, None, usable_cores(), [Size(16, 16)])
         return min(time_generate(*options, *tiny).seconds for _ in range(2))

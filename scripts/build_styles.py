@@ -12,16 +12,18 @@ import typer
 from safetensors.numpy import save_file
 
 from dataforge.kinds.voronoi.loading import load_stylizer
-from dataforge.kinds.voronoi.painter import Painter
 from dataforge.kinds.voronoi.paintings import Paintings
 from dataforge.kinds.voronoi.styles import BUILT_IN
 from dataforge.kinds.voronoi.weights import COMPACT
+from dataforge.ops.adain.render import AdaIN
+from dataforge.ops.staging import channels_first
 
 
 def main(folder: Path) -> None:
     paintings = Paintings.find(str(folder), side=0)
-    painter = Painter(load_stylizer((COMPACT,)), torch.device("cpu"), torch.float32)
-    statistics = np.stack([painter.measure(paintings.read(name)) for name in paintings.names])
+    stylizer = AdaIN(load_stylizer((COMPACT,)), torch.device("cpu"), torch.float32)
+    pictures = (channels_first(torch.from_numpy(paintings.read(name)[None])) for name in paintings.names)
+    statistics = np.concatenate([stylizer.measure(picture, stylizer.budget).values.numpy() for picture in pictures])
     save_file({"statistics": statistics}, BUILT_IN, {"names": json.dumps(paintings.names)})
     print(f"Wrote {len(statistics)} styles to {BUILT_IN}")
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from dataforge.kinds.voronoi import MIN_SIDE
-from dataforge.kinds.voronoi.network import Stylizer, adain
+from dataforge.ops.adain import MIN_SIDE
+from dataforge.ops.adain.network import Stylizer, adain
 
 
 def nearest_site(sites: Sequence[Sequence[float]], width: int, height: int) -> np.ndarray:

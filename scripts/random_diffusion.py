@@ -94,12 +94,12 @@ def depth_parts(tiny: bool) -> tuple[transformers.DPTForDepthEstimation, transfo
     return network, transformers.DPTImageProcessor(size={"height": config.image_size, "width": config.image_size})
 
 
-def save_depth_to_image(folder: Path, tiny: bool) -> Path:
+def save_depth_to_image(folder: Path, tiny: bool, dtype: torch.dtype = torch.float32) -> Path:
     torch.manual_seed(0)
     estimator, processor = depth_parts(tiny)
     diffusers.StableDiffusionDepth2ImgPipeline(
         unet=unet(5, tiny), depth_estimator=estimator, feature_extractor=processor, **shared_parts(tiny)
-    ).save_pretrained(folder)
+    ).to(dtype=dtype).save_pretrained(folder)
     return folder
 
 

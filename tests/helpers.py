@@ -21,6 +21,7 @@ from dataforge.shards.reader import ShardSet
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+REAL_DEVICES = ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.real_gpu])]
 
 
 class Ran(NamedTuple):
@@ -106,3 +107,8 @@ def in_processes(count, *arguments):
     finally:
         for process in processes:
             process.kill()
+
+
+def applied(transform, samples, variants=("any",)):
+    """A batch through a loaded kind."""
+    return list(transform.apply(transform.collate([transform.prepare(sample) for sample in samples]), variants))

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import DEVICES, generate, noise, save
+from helpers import REAL_DEVICES, generate, noise, save
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
@@ -147,7 +147,7 @@ def test_sizes_are_the_papers_and_follow_the_crop(small_sets, method, crop, size
     assert recipe.inference.box == target.box
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", REAL_DEVICES)
 @pytest.mark.parametrize(
     ("method", "model", "masking", "losses"),
     [

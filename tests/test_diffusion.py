@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import diffusers
+import helpers
 import numpy as np
 import pytest
 import torch
@@ -15,7 +16,9 @@ from random_diffusion import save_tiny_controlnet
 import dataforge
 from dataforge import Diffusion, IncompleteError, SampleError, UsageError
 from dataforge.engine.recipes import read_recipe
+from dataforge.gpus import Gpus
 from dataforge.kinds.base import Context
+from dataforge.kinds.diffusion import models
 from dataforge.kinds.diffusion.edges import canny
 from dataforge.kinds.diffusion.prompts import plan_prompts
 from dataforge.kinds.diffusion.sampler import Sampler
@@ -92,8 +95,8 @@ def loaded(model, device="cpu", **options):
 
 
 def applied(transform, sizes):
-    batch = [transform.prepare(Sample(f"k{i}", photo(*size), planned="a photo")) for i, size in enumerate(sizes)]
-    return [sample.image for sample in transform.apply(batch, ["diffusion"])]
+    samples = [Sample(f"k{i}", photo(*size), planned="a photo") for i, size in enumerate(sizes)]
+    return [sample.image for sample in helpers.applied(transform, samples)]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -113,7 +116,7 @@ def test_only_one_shape_is_compiled_and_gives_the_same(depth_model, monkeypatch)
     monkeypatch.setattr(torch, "compile", tracing)
     for one, other in zip(*(applied(loaded(depth_model, compile=on), sizes) for on in (True, False)), strict=True):
         assert distance(one, other) <= 1
-    assert len(graphs) == 1
+    assert len(graphs) == 3  # the encoder, the U-Net and the decoder
 
 
 def test_batches_shrink_when_memory_runs_out(depth_model, monkeypatch):
@@ -159,8 +162,8 @@ def test_constant_depth_and_a_flat_image_give_a_picture(depth_model):
     transform = loaded(depth_model)
     for parameter in transform._sampler._depth.head.parameters():
         parameter.data.zero_()
-    flat = transform.prepare(Sample("k", np.full((64, 64, 3), 128, np.uint8), planned=""))
-    assert next(transform.apply([flat], ["diffusion"])).image.std() > 10
+    flat = Sample("k", np.full((64, 64, 3), 128, np.uint8), planned="")
+    assert helpers.applied(transform, [flat])[0].image.std() > 10
 
 
 @pytest.mark.parametrize("threshold", [2, -2])
@@ -185,6 +188,63 @@ def test_what_the_safety_checker_flags_is_never_stored(controlnet, threshold):
             dataforge.apply("diffusion", photo(64, 64), steps=2, **options)
     else:
         assert dataforge.apply("diffusion", photo(64, 64), steps=2, **options).image.std() > 10
+
+
+@pytest.mark.parametrize("control", ["depth", "controlnet-depth"])
+def test_folders_with_only_half_precision_files_and_the_old_processors_name_load(depth_model, controlnet, control):
+    options = {"model": "models"}
+    if control != "depth":
+        options = {"model": "models/model", "controlnet": "models/controlnet", "depth_model": "models/depth"}
+    options = {name: Path(path).absolute() for name, path in options.items()} | {"control": control, "steps": 2}
+    shutil.copytree(depth_model if control == "depth" else controlnet, "models")
+    generate("diffusion", **options, limit=1, resize=32, output="expected")
+    for path in list(Path("models").rglob("*.safetensors")):
+        path.rename(path.with_suffix(".fp16.safetensors"))
+    for path in Path("models").rglob("*.json"):
+        old = path.read_text().replace("DPTImageProcessor", "DPTFeatureExtractor")
+        path.write_text(old.replace("image_processor_type", "feature_extractor_type"))
+    assert any("DPTFeatureExtractor" in path.read_text() for path in Path("models").rglob("*.json"))
+    generate("diffusion", **options, limit=1, resize=32)
+    assert np.array_equal(*(next(iter(read(folder).values())).image for folder in ("out", "expected")))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "published", "asked"),
+    [
+        (1, {"fp16", None}, ["fp16"]),
+        (1, {None}, ["fp16", None]),
+        (0, {"fp16", None}, [None]),
+        (0, {"fp16"}, [None, "fp16"]),
+    ],
+)
+def test_a_gpu_downloads_half_precision_where_there_is_one(depth_model, monkeypatch, gpus, published, asked):
+    variants = []
+
+    def download(name, variant):
+        variants.append(variant)
+        if variant not in published:
+            raise ValueError("no such files")
+        return depth_model
+
+    monkeypatch.setattr(diffusers.DiffusionPipeline, "download", download)
+    monkeypatch.setattr(models, "find_gpus", lambda: Gpus(gpus))
+    models._download_pipeline.cache_clear()
+    assert models.find_models("depth", "someone/model", None, None).model.path == depth_model
+    assert variants == asked
+
+
+@pytest.mark.gpu
+def test_a_controlnet_on_a_gpu_equals_the_cpus(controlnet):
+    options = {"model": controlnet / "model", "controlnet": controlnet / "controlnet", "control": "controlnet-seg"}
+    label = noise(4, 2, channels=(), high=2).repeat(32, 0).repeat(16, 1)
+    twins = [
+        dataforge.apply(
+            "diffusion", photo(64, 64), label, classes=("road", "sky"), steps=2, device=one, **options
+        ).image
+        for one in ("cpu", "cuda")
+    ]
+    assert twins[0].std() > 10
+    assert psnr(*twins) > 35
 
 
 def prompts(present, classes, layout="folder", fits=lambda prompt: True, **options):
@@ -214,8 +274,8 @@ def test_every_block_is_drawn_and_synthia_lacks_three_classes():
 
 
 def test_a_long_prompt_keeps_its_condition(depth_model):
-    models = Diffusion(model=depth_model).resolve(PLAIN, print).models
-    for prompt in prompts({str(n): range(19) for n in range(20)}, STREET, fits=models.fits, conditions=True).values():
+    found = Diffusion(model=depth_model).resolve(PLAIN, print).models
+    for prompt in prompts({str(n): range(19) for n in range(20)}, STREET, fits=found.fits, conditions=True).values():
         assert len(prompt.replace(" ", "")) <= 75  # a token a letter
         assert prompt.split(", ")[-1] in Words().conditions
         assert "road" in prompt

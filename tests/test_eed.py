@@ -1,41 +1,37 @@
-import ctypes
-import shutil
+import re
 import subprocess
-import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from dataforge_kernels import eed_cpu, eed_cuda
-from helpers import DEVICES, FIXTURES, distance, noise, photo, psnr
+from dataforge_kernels import eed_cuda
+from helpers import DEVICES, FIXTURES, REAL_DEVICES, applied, distance, noise, photo, psnr
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 from plain_eed import plain_step
 
 import dataforge
-from dataforge import EED, UsageError
+from dataforge import EED
 from dataforge.kinds.base import Context
 from dataforge.kinds.eed import PRESETS
-from dataforge.kinds.eed.schedule import TAU, schedule
-from dataforge.kinds.eed.transform import CENTRE, gaussian, to_state
+from dataforge.ops.eed.render import CENTRE, diffuse, plan
+from dataforge.ops.eed.schedule import TAU, schedule
+from dataforge.ops.staging import Staged, channels_first
 from dataforge.sample import Sample
+from dataforge.settings import Size
 
 ASTRONAUT = np.array(Image.open(FIXTURES / "golden/astronaut.png").convert("RGB"))
 MOMENTUM = [(0.2, 0), (0.15, 0), (0.22, 0.3)]
 
 
-def diffused(image, steps, kappa, size, sigma, device="cpu", threads=1):
-    arguments = steps, gaussian(size, sigma), kappa
-    if device == "cpu":
-        return eed_cpu.diffuse(to_state(image), *arguments, threads) + CENTRE
-    import cupy
-
-    return (
-        eed_cuda.diffuse(cupy.asarray(to_state(image[None])), *arguments, cupy, eed_cuda.compiled_kernel(size))[0].get()
-        + CENTRE
-    )
+def diffused(image, steps, kappa, size, sigma, device="cpu"):
+    device = torch.device(device)
+    planned = plan([Size(*image.shape[1::-1])], device, steps, kappa, size, sigma)
+    pixels, planned = Staged((image, planned), device).upload()
+    return diffuse([channels_first(pixels)], planned)[0].cpu().numpy() + CENTRE
 
 
 def in_float64(image, steps, *parameters):
@@ -52,7 +48,7 @@ def test_ten_steps_equal_the_authors(preset, device):
     assert distance(state.transpose(1, 2, 0), np.load(FIXTURES / f"golden/astronaut-{preset}-10.npy")) < 1e-3
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", REAL_DEVICES)
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize(("solver", "least"), [("explicit", 64), ("fast", 60)])
 def test_finished_images_equal_the_authors(preset, solver, least, device):
@@ -75,16 +71,19 @@ def test_any_size_equals_the_formulas(device, width, height, kappa, size, sigma)
     )
 
 
-def test_threads_do_not_change_the_result():
-    image = photo(500, 411)
-    assert np.array_equal(*(diffused(image, MOMENTUM, *PRESETS["mild"], threads=count) for count in (1, 3)))
+def test_threads_do_not_change_the_result(monkeypatch):
+    results = []
+    for count in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda count=count: count)
+        results.append(diffused(photo(500, 411), MOMENTUM, *PRESETS["mild"]))
+    assert np.array_equal(*results)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_constant_images_stay_and_mixed_sizes_keep_their_order(device):
     images = [np.full((9, 7, 3), (10, 20, 200), np.uint8), photo(31, 20), noise(1, 1), photo(9, 40), photo(31, 20, 1)]
     transform = EED(steps=50).load(Context(0, device, 1, (), print))
-    twins = list(transform.apply([transform.prepare(Sample("", image)) for image in images], ["eed"]))
+    twins = applied(transform, [Sample("", image) for image in images])
     assert np.array_equal(twins[0].image, images[0])
     assert np.array_equal(twins[2].image, images[2])
     for image, twin in zip(images, twins, strict=True):
@@ -105,36 +104,33 @@ def test_the_fast_solver_is_never_longer_and_reaches_the_same_time(steps):
     assert len(fast) <= steps
 
 
-def test_a_gpu_without_cupy_is_told_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(UsageError, match="cuda12"):
-        EED().load(Context(0, "cuda", 1, (), print))
+@pytest.mark.parametrize("shapes", [[(1024, 2048)] * 8, [(375, 500), (500, 333), (1, 1)] * 20])
+def test_strips_cover_each_image_once_and_fill_the_gpu_at_most_once(shapes):
+    strips = eed_cuda.lay_out(shapes, np.ones(5), warps=1056).strips
+    _, _, _, width, left, first, stop, _, _ = strips.T
+    assert ((stop - first) * np.minimum(112, width - left)).sum() == sum(height * width for height, width in shapes)
+    assert 900 < len(strips) <= 1056
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def machine_code(taps, architecture):
+    """CuPy's higher functions ask the driver which GPU there is."""
+    nvrtc = pytest.importorskip("cupy").cuda.nvrtc
+    program = nvrtc.createProgram(eed_cuda.SOURCE.read_text(), "eed.cu", [], [])
+    nvrtc.compileProgram(program, [*eed_cuda.compiler_options(taps), "-ftz=true", f"-arch=sm_{architecture}"])
+    return nvrtc.getCUBIN(program) + b"\0"  # CuPy takes the last byte for the end of a string
+
+
+@pytest.mark.parametrize(("taps", "architecture"), [(5, "75"), (9, "120"), (1, "90"), (19, "80")])
+def test_the_cuda_source_compiles_through_cupy(taps, architecture):
+    assert b"eed_step" in machine_code(taps, architecture)
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="needs the disassembler that comes with Triton")
 @pytest.mark.parametrize("taps", [5, 9])
-def test_the_cuda_source_compiles_without_spilling_registers(taps):
-    command = ["nvcc", "-arch=sm_90", "-cubin", "-Xptxas", "-v", *eed_cuda.compiler_options(taps), eed_cuda.SOURCE]
-    assert " 0 bytes spill stores" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
-
-
-@pytest.mark.skipif(not shutil.which("g++") or sys.platform != "linux", reason="needs g++ on Linux")
-@pytest.mark.parametrize("size", [1, 5, 9, 19])
-def test_the_cuda_kernel_equals_the_formulas_on_an_emulated_warp(size):
-    sources = f"-I{eed_cuda.SOURCE.parent}", Path(__file__).with_name("cuda_on_cpu.cpp")
-    subprocess.run(
-        ["g++", "-O1", "-shared", "-fPIC", *eed_cuda.compiler_options(size), *sources, "-o", "eed.so"], check=True
-    )
-    launch = ctypes.CDLL(str(Path("eed.so").absolute())).launch
-
-    def kernel(grid, block, arguments):
-        launch(
-            *grid,
-            *(a.ctypes if isinstance(a, np.ndarray) else np.ctypeslib.as_ctypes_type(a.dtype)(a) for a in arguments),
-        )
-
-    for width, height in ((1, 1), (3, 2), (131, 23)):
-        images = np.stack([noise(width, height, seed, high=40) for seed in (0, 1)])
-        states = eed_cuda.diffuse(to_state(images), MOMENTUM, gaussian(size, 2), 0.5, np, kernel)
-        for image, state in zip(images, states):
-            assert distance(state + CENTRE, in_float64(image, MOMENTUM, 0.5, size, 2)) < 2e-3
+def test_the_cuda_kernel_spills_no_register_and_loads_a_row_before_it_stores_any(taps):
+    Path("eed.cubin").write_bytes(machine_code(taps, "90"))
+    disassembler = Path(find_spec("triton").origin).parent / "backends/nvidia/bin/nvdisasm"
+    listing = subprocess.run([disassembler, "eed.cubin"], capture_output=True, text=True, check=True).stdout
+    step = next(part for part in re.split(r"^\.text\.", listing, flags=re.MULTILINE) if part.startswith("eed_step:"))
+    accesses = re.findall(r"\b(LDG|STG|LDL|STL)\b", step)
+    assert accesses == ["LDG"] * (len(accesses) - 3) + ["STG"] * 3

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import DEVICES, distance, generate, labelled_folder, noise, photo, read, save, visible
+import torch
+from helpers import DEVICES, applied, distance, generate, labelled_folder, noise, photo, read, save, visible
 from hypothesis import given
 from hypothesis import strategies as st
 from plain_corruptions import plain_corruption
@@ -11,6 +12,12 @@ from plain_voronoi import nearest_site
 
 import dataforge
 from dataforge import Corrupt
+from dataforge.kinds.base import Context
+from dataforge.ops import shuffle
+from dataforge.ops.corruptions import noise as uniform
+from dataforge.ops.staging import Staged
+from dataforge.sample import Sample
+from dataforge.settings import Size
 from dataforge.sources.pairs import FileReader
 
 MEAN = (0.3, 0.5, 0.4)
@@ -76,10 +83,37 @@ def test_phase_noise_keeps_amplitudes_and_turns_phases_within_its_level(size, de
     assert size[0] < 3 or 25 < turns.mean() < 35
 
 
-@pytest.mark.gpu
-def test_a_gpu_draws_the_same_noise():
-    for pair in Corrupt().pairs():
-        assert distance(*(corrupted(photo(99, 64), *pair, device=device) for device in ("cpu", "cuda"))) <= 1
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_batch_of_mixed_sizes_equals_each_image_alone_on_the_cpu(device):
+    kind = Corrupt(mean=MEAN)
+    samples = [Sample(str(n), photo(*size, n)) for n, size in enumerate([(99, 64), (8, 9), (99, 64)])]
+    variants = [one.variant for one in kind.variants()]
+    on_cpu, other = (kind.load(Context(0, one, 2, (), print)) for one in ("cpu", device))
+    alone = [twin for sample in samples for twin in applied(on_cpu, [sample], variants)]
+    for one, twin in zip(alone, applied(other, samples, variants), strict=True):
+        assert one.key == twin.key
+        assert distance(one.image, twin.image) <= 1
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("count", [1, 2, 1000])
+def test_all_steps_at_once_are_numpys_own_numbers(device, count):
+    generators = [np.random.default_rng(seed) for seed in range(20)]
+    draws = torch.from_numpy(np.stack([uniform.draw(generator) for generator in generators])).to(device)
+    found = uniform.computed_at_once(draws, count).cpu().numpy().view(np.uint64)
+    assert np.array_equal(found, [generator.bit_generator.random_raw(count) for generator in generators])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("channels", "dtype"), [(3, np.uint8), (1, np.int64)])
+def test_shuffle_renders_a_batch_of_tensors(device, channels, dtype):
+    pixels = np.random.default_rng(0).integers(256, size=(2, channels, 30, 41)).astype(dtype)
+    draws = [shuffle.draw(np.random.default_rng(seed), Size(41, 30), 9) for seed in range(2)]
+    moved = shuffle.render(*Staged((pixels, shuffle.plan(draws)), torch.device(device)).upload())
+    assert moved.device.type == device
+    for before, after, draw in zip(pixels, moved.cpu().numpy(), draws, strict=True):
+        y, x = np.mgrid[:30, :41] + draw.shifts[nearest_site(draw.sites, 41, 30)].transpose(2, 0, 1)[::-1]
+        assert np.array_equal(after, before[:, y, x])
 
 
 def test_all_44_come_from_one_decode_and_a_subset_equals_them(monkeypatch):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import DEVICES, generate, in_processes, noise, photo, run, save
+from helpers import REAL_DEVICES, generate, in_processes, noise, photo, run, save
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -90,7 +90,7 @@ def test_each_epoch_visits_each_sample_once():
     assert first != second
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", REAL_DEVICES)
 def test_a_model_learns_from_mixed_sets_and_logs_it(small_sets, device):
     data, val = [small_sets(), small_sets("shuffle", n=2)], small_sets(split="val")
     path = train(data, model="deeplabv3plus-r18", steps=40, batch_size=4, lr=0.05, val=val, device=device)

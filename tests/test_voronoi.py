@@ -1,6 +1,9 @@
 import functools
 import http.server
 import os
+import pickle
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -8,7 +11,8 @@ import numpy as np
 import pytest
 import torch
 from dataforge_kernels.cells import cell_map
-from helpers import DEVICES, distance, generate, noise, photo, psnr, read, run, save, visible
+from dataforge_kernels.compiling import cpu_features
+from helpers import DEVICES, applied, distance, generate, noise, photo, psnr, read, run, save, visible
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
@@ -18,10 +22,18 @@ from safetensors.torch import save_file
 import dataforge
 from dataforge import IncompleteError, SampleError, UsageError
 from dataforge.hashing import file_digest
-from dataforge.kinds.voronoi import painter, weights
-from dataforge.kinds.voronoi.painter import NotFiniteError, Painter
+from dataforge.kinds import lifecycle
+from dataforge.kinds.base import Context
+from dataforge.kinds.voronoi import weights
 from dataforge.kinds.voronoi.paintings import Paintings
 from dataforge.kinds.voronoi.transform import VoronoiTransform
+from dataforge.ops.adain import gpu_convolutions
+from dataforge.ops.adain.blocks import plan
+from dataforge.ops.adain.draw import draw
+from dataforge.ops.adain.render import AdaIN, mixed_dtype
+from dataforge.ops.staging import Staged, channels_first, download
+from dataforge.sample import DatasetInfo, Sample
+from dataforge.settings import Size
 
 CPU = torch.device("cpu")
 COMPACT = weights.find_weights("compact", print).load()
@@ -41,6 +53,20 @@ def test_each_pixel_has_its_nearest_site_and_ties_go_to_the_first(width, height,
     assert np.array_equal(cell_map(sites, width, height), nearest_site(sites, width, height))
 
 
+def rendered(stylizer, images, n=3, p=1, alpha=1, scale=1, budget=1000):
+    """The result, whether it is finite, and for each image which of `PAINTINGS` each pixel has, or -1."""
+    pictures = [channels_first(torch.from_numpy(one[None]).to(stylizer.device)) for one in PAINTINGS]
+    styles = [stylizer.measure(picture, budget).values[0].cpu().numpy() for picture in pictures]
+    size, random = Size(*images[0].shape[1::-1]), np.random.default_rng(n)
+    draws = [draw(random, size, n, p, lambda cell: styles[cell % 3]) for _ in images]
+    pixels, planned = Staged((np.stack(images), plan(draws, size, scale, budget)), stylizer.device).upload()
+    result, finite = stylizer.render(channels_first(pixels), planned, alpha)
+    cells = [nearest_site(one.sites, *size) for one in draws]
+    chosen = [np.where(np.isin(own, list(one.styles)), own % 3, -1) for own, one in zip(cells, draws)]
+    return download(result), bool(finite), chosen
+
+
+@pytest.mark.parametrize("device", DEVICES)
 @given(
     size=st.tuples(st.integers(1, 200), st.integers(1, 140)),
     n=st.integers(1, 9),
@@ -53,16 +79,49 @@ def test_each_pixel_has_its_nearest_site_and_ties_go_to_the_first(width, height,
 @example((157, 93), 9, 1, 1, 10)
 @example((256, 192), 4, 1, 1, 1000)
 @example((33, 65), 40, 1, 1, 3)
-def test_blocks_equal_the_plain_loop(size, n, alpha, scale, budget):
-    network, random = random_stylizer(4), np.random.default_rng(n)
-    image, cells = noise(*size), nearest_site(random.random((n, 2)) * size, *size)
-    planes = np.where(cells % 4 == 3, -1, cells % 3).astype(np.int32)
-    fast = Painter(network, CPU, torch.float32)
-    fast.budget = budget
-    if planes.max() >= 0:
-        painted = fast.paint(image, planes, np.stack([fast.measure(one) for one in PAINTINGS]), alpha, scale)
-        assert distance(painted, plain_loop(network, image, planes, PAINTINGS, alpha, scale)) <= 1
-        assert np.array_equal(painted[planes < 0], image[planes < 0])
+@example((70, 40), 300, 1, 1, 1000)
+def test_a_batch_of_blocks_equals_the_plain_loop(device, size, n, alpha, scale, budget):
+    network, images = random_stylizer(4), [noise(*size), noise(*size, 1)]
+    budget *= 1 if device == "cpu" else 4  # each pass is hundreds of launches
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        stylizer = AdaIN(network, torch.device(device), torch.float32)
+        results, finite, chosen = rendered(stylizer, images, n, 0.75, alpha, scale, budget)
+    assert finite
+    for image, result, cells in zip(images, results, chosen, strict=True):
+        assert distance(result, plain_loop(network, image, cells, PAINTINGS, alpha, scale)) <= 1
+        assert np.array_equal(result[cells < 0], image[cells < 0])
+
+
+def test_threads_do_not_change_the_convolutions(monkeypatch):
+    results = []
+    for count in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda count=count: count)
+        results.append(rendered(AdaIN(COMPACT, CPU, torch.float32), [photo(300, 200)])[0])
+    assert np.array_equal(*results)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86's instruction sets")
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", "+sse4.2"])
+def test_narrower_vectors_give_the_same(features):
+    if "+avx2" in features and "avx2" not in cpu_features():
+        pytest.skip("this CPU lacks AVX2")
+    program = """
+import sys, numpy as np
+from dataforge_kernels import vectors, winograd
+source, weight, bias = np.load("given.npz").values()
+filters = winograd.transform_filters(weight, bias, relu=True, upsamples=False, pools=False, bfloat16=False)
+zero, target = np.zeros(1, int), np.empty((1, 12, 20, len(bias)), np.float32)
+layout = winograd.Layout(zero, zero, np.zeros((3, 3, 1), int), 12, 20)
+winograd.convolve(source, filters, layout, np.ones((1, 3, 5), bool), target, 0, 1)
+np.save("found.npy", target)
+sys.exit(vectors.LANES)
+"""
+    source, weight, bias = torch.randn(1, 12, 20, 7), torch.randn(31, 7, 3, 3), torch.randn(31)
+    np.savez("given.npz", source.numpy(), weight.numpy(), bias.numpy())
+    narrow = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
+    assert subprocess.run([sys.executable, "-c", program], env=narrow).returncode == (8 if "avx" in features else 4)
+    padded = torch.nn.functional.pad(source.permute(0, 3, 1, 2), (1, 1, 1, 1), "reflect")
+    assert distance(np.load("found.npy"), torch.conv2d(padded, weight, bias).relu().permute(0, 2, 3, 1).numpy()) < 1e-3
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -83,45 +142,92 @@ def test_shards_equal_the_plain_loop_for_what_their_json_says(paintings, device,
 
 @pytest.mark.parametrize("network", [COMPACT, random_stylizer(16)], ids=["compact", "scaled like vgg19"])
 def test_half_precision_stays_within_45_db(network):
-    image, planes = photo(96, 64), (np.arange(96 * 64, dtype=np.int32).reshape(64, 96) % 96) // 32
-    half = Painter(network, CPU, torch.float16)
-    painted = half.paint(image, planes, np.stack([half.measure(one) for one in PAINTINGS]), 1, 1)
-    assert psnr(painted, plain_loop(network, image, planes, PAINTINGS)) >= 45
+    (result,), _, (cells,) = rendered(AdaIN(network, CPU, torch.float16), [photo(96, 64)])
+    assert psnr(result, plain_loop(network, photo(96, 64), cells, PAINTINGS)) >= 45
 
 
-def test_the_gpus_path_through_a_layer_gives_the_same_pixels(monkeypatch):
-    """Whole batches, padded to 128 blocks, with the fused ReLU: run on the CPU with a stand-in for cuDNN."""
-    from dataforge.kinds.voronoi import blocks
-
-    image, planes = photo(101, 67), noise(101, 67, channels=(), high=2).astype(np.int32)
-    fast = Painter(COMPACT, CPU, torch.float32)
-    styles = np.stack([fast.measure(one) for one in PAINTINGS])
-    expected = fast.paint(image, planes, styles, 1, 1)
-    monkeypatch.setattr(blocks, "_has_cudnn", lambda device: True)
-    monkeypatch.setattr(
-        torch, "cudnn_convolution_relu", lambda *arguments: torch.conv2d(*arguments).fmax(torch.tensor(0))
-    )
-    assert distance(fast.paint(image, planes, styles, 1, 1), expected) <= 1
-    for layers in (fast._decoder, fast._encoder):  # although that ReLU hides NaN
-        layers[1].bias[:2] = torch.inf
-        with pytest.raises(NotFiniteError):
-            fast.paint(image, planes, styles, 1, 1)
-        layers[1].bias[:2] = 0
-    fast._encoder[1].bias[:2] = torch.inf
-    with pytest.raises(NotFiniteError):
-        fast.measure(image)
+def test_mixed_precision_is_another_set_with_nearly_the_same_pixels():
+    generate("voronoi", limit=1, resize=96)
+    with pytest.raises(UsageError, match="precision"):
+        generate("voronoi", limit=1, resize=96, precision="mixed")
+    generate("voronoi", limit=1, resize=96, precision="mixed", output="mixed")
+    (exact,), (mixed,) = read().values(), read("mixed").values()
+    assert mixed.drawn == exact.drawn
+    assert psnr(mixed.image, exact.image) > 40
+    assert np.array_equal(mixed.image, exact.image) == (mixed_dtype(CPU) == torch.float32)
 
 
-def test_mixed_sizes_share_a_few_convolution_shapes(monkeypatch):
-    shapes, convolve = set(), torch.nn.functional.conv2d
-    monkeypatch.setattr(
-        torch.nn.functional, "conv2d", lambda x, *rest, **named: shapes.add(x.shape[1:]) or convolve(x, *rest, **named)
-    )
-    dataforge.apply("voronoi", photo(64, 64), device="cpu")
-    first = set(shapes)
-    for size in ((99, 41), (130, 257)):
-        dataforge.apply("voronoi", photo(*size), device="cpu")
-    assert shapes == first
+def amplified(layer, factor):
+    """The compact stylizer with one layer's output scaled, and the next layer's input scaled back."""
+    network = weights.find_weights("compact", print).load()
+    convolutions = [module for module in network.modules() if isinstance(module, torch.nn.Conv2d)][1:]
+    convolutions[layer].weight.mul_(factor), convolutions[layer].bias.mul_(factor)
+    convolutions[layer + 1].weight.div_(factor)
+    return network
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("layer", range(17))
+def test_an_overflow_in_any_layer_is_noticed_although_the_relu_may_hide_it(layer):
+    assert not rendered(AdaIN(amplified(layer, 2e5), torch.device("cuda"), torch.float16), [noise(32, 32)])[1]
+
+
+@pytest.mark.gpu
+def test_a_fused_relu_that_reads_its_empty_output_is_not_used(monkeypatch):
+    monkeypatch.setattr(torch, "cudnn_convolution_relu", lambda *arguments: torch.conv2d(*arguments) * 0)
+    monkeypatch.setattr(gpu_convolutions, "fused_relu_works", gpu_convolutions.fused_relu_works.__wrapped__)
+    (result,), _, (cells,) = rendered(AdaIN(COMPACT, torch.device("cuda"), torch.float16), [photo(96, 64)])
+    assert psnr(result, plain_loop(COMPACT, photo(96, 64), cells, PAINTINGS)) >= 45
+
+
+def loaded(device, warnings, **options):
+    kind = dataforge.Voronoi(**options).resolve(DatasetInfo("x", "folder", "all", False, ()), print)
+    return lifecycle.load(kind, Context(0, device, 2, (), warnings.append, size=Size(40, 40)))
+
+
+SAMPLES = [Sample(str(number), photo(*size, number)) for number, size in enumerate([(40, 40), (7, 5), (40, 40)])]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("p", [0, 0.5])
+def test_a_gpu_keeps_the_order_of_mixed_sizes(p):
+    for one, other in zip(*(applied(loaded(device, [], p=p), SAMPLES) for device in ("cpu", "cuda")), strict=True):
+        assert one.drawn == other.drawn
+        assert psnr(one.image, other.image) > 45
+
+
+@pytest.mark.gpu
+def test_images_that_overflow_are_redone_in_float32_until_16_bits_are_given_up():
+    transform = loaded("cuda", warnings := [])
+    transform._stylizers[0] = AdaIN(amplified(3, 2e5), torch.device("cuda"), torch.float16)
+    expected = applied(loaded("cpu", []), SAMPLES[:1])[0].image
+    for left in (2, 2, 1):
+        assert psnr(applied(transform, SAMPLES[:1])[0].image, expected) > 45
+        assert len(transform._stylizers) == left
+    assert "overflows" in warnings[0]
+
+
+@pytest.mark.gpu
+def test_weights_that_always_overflow_are_run_in_float32_from_the_start(paintings):
+    save_file(amplified(3, 2e5).state_dict(), "loud.safetensors")
+    transform = loaded("cuda", warnings := [], **paintings | {"stylizer": "loud.safetensors"})
+    assert [stylizer.dtype for stylizer in transform._stylizers] == [torch.float32]
+    assert "float32" in warnings[0]
+
+
+def test_lack_of_memory_leads_to_smaller_passes(monkeypatch):
+    transform, render, budgets = loaded("cpu", []), AdaIN.render, []
+    expected = applied(transform, SAMPLES[:1])[0].image
+
+    def hungry(self, images, plan, alpha):
+        budgets.append(plan.budget)
+        if plan.budget > 300:
+            raise torch.OutOfMemoryError
+        return render(self, images, plan, alpha)
+
+    monkeypatch.setattr(AdaIN, "render", hungry)
+    assert distance(applied(transform, SAMPLES[:1])[0].image, expected) <= 1
+    assert 150 < budgets[-1] <= 300
 
 
 def test_cells_are_stylized_with_chance_p():
@@ -135,20 +241,11 @@ def test_a_flat_grey_image_is_not_black():
     assert dataforge.apply("voronoi", np.full((40, 40, 3), 128, np.uint8)).image.mean() > 20
 
 
-def test_overflow_is_redone_in_float32_and_lack_of_memory_in_smaller_passes():
-    transform = VoronoiTransform.__new__(VoronoiTransform)
-    transform._painters = half, full = [Painter(COMPACT, CPU, dtype) for dtype in (torch.float16, torch.float32)]
-    half._encoder[0].weight.mul_(1e6)
-    with pytest.raises(NotFiniteError):
-        half.measure(PAINTINGS[0])
-    assert np.array_equal(transform._carefully(Painter.measure, PAINTINGS[0]), full.measure(PAINTINGS[0]))
-
-    def hungry(one):
-        if one.budget > 300:
-            raise torch.OutOfMemoryError
-        return one.budget
-
-    assert 150 < transform._carefully(hungry) <= 300
+@pytest.mark.parametrize("grey", [0, 128, 255])
+def test_a_flat_image_equals_the_plain_loop(grey):
+    image = np.full((70, 90, 3), grey, np.uint8)
+    (result,), _, (cells,) = rendered(AdaIN(COMPACT, CPU, torch.float32), [image])
+    assert distance(result, plain_loop(COMPACT, image, cells, PAINTINGS)) <= 1
 
 
 def test_a_model_that_overflows_fails_the_sample_by_name(paintings):
@@ -173,8 +270,8 @@ def test_bad_paintings_are_named_once_and_cost_no_image(paintings):
 
 
 def test_a_painting_is_read_once_until_it_changes(paintings, monkeypatch):
-    measured, measure = [], Painter.measure
-    monkeypatch.setattr(painter.Painter, "measure", lambda self, one: measured.append(one.shape) or measure(self, one))
+    measured, measure = [], VoronoiTransform.measure
+    monkeypatch.setattr(VoronoiTransform, "measure", lambda self, one: measured.append(one.shape) or measure(self, one))
     for output in ("a", "b"):
         generate("voronoi", output=output, resize=32, limit=1, n=30, **paintings)
     assert len(measured) == 3
@@ -196,13 +293,13 @@ def test_huge_and_long_paintings_are_used():
         found.read("page.jpg")
 
 
-def published(folder):
+def published(folder, old_format=True):
     """Keyed like the published files, which also hold the encoder's unused later layers."""
     network = random_stylizer(4)
     Path(folder).mkdir()
     unused = {"32.weight": torch.zeros(1)}
     for name, state in zip(weights.VGG19_FILES, (network.encoder.state_dict() | unused, network.decoder.state_dict())):
-        torch.save(state, f"{folder}/{name}", _use_new_zipfile_serialization=False)
+        torch.save(state, f"{folder}/{name}", _use_new_zipfile_serialization=not old_format)
     keys = [{int(key.split(".")[0]) for key in part.state_dict()} for part in (network.encoder, network.decoder)]
     assert keys == [{0, 2, 5, 9, 12, 16, 19, 22, 25, 29}, {1, 5, 8, 11, 14, 18, 21, 25, 28}]
 
@@ -236,6 +333,24 @@ def test_vgg19_is_the_default_with_styles_and_downloads_once(paintings, mirror):
     Path("cache/vgg19/decoder.pth").write_text("damaged")
     generate("voronoi", **options)
     assert mirror[2:] == ["/decoder.pth"]
+    (copy,) = Path("cache/vgg19").glob("decoder-*.safetensors")
+    copy.write_bytes(copy.read_bytes()[:-4] + b"1234")
+    generate("voronoi", output="repaired", **options)
+    assert visible("repaired") == visible("out")
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("sprung",)
+
+
+def test_only_the_published_bytes_are_ever_run_as_a_pickle(paintings):
+    published("weights")
+    for old_format in (True, False):
+        torch.save({"x": Trap()}, "weights/vgg_normalised.pth", pickle, _use_new_zipfile_serialization=not old_format)
+        with pytest.raises(UsageError, match="before 1.6" if old_format else "no weights"):
+            generate("voronoi", **paintings | {"stylizer": "weights"})
+    assert not Path("sprung").exists()
 
 
 @pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("<html>")])
@@ -249,7 +364,7 @@ def test_a_failed_download_says_what_to_do_and_keeps_nothing(paintings, mirror, 
 
 @pytest.mark.parametrize("fault", ["swapped", "page", "torchvision"])
 def test_wrong_weights_are_refused_at_the_start(paintings, fault):
-    published("weights")
+    published("weights", old_format=False)
     encoder, decoder = (Path("weights", name) for name in weights.VGG19_FILES)
     if fault == "swapped":
         encoder.rename("held"), decoder.rename(encoder), Path("held").rename(decoder)

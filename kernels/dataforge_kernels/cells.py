@@ -8,20 +8,24 @@ from dataforge_kernels.compiling import cached
 _SQUARE = 16
 
 
-def cell_map(sites: np.ndarray, width: int, height: int) -> np.ndarray:
-    """int32 H x W: the index of the site (n x 2, as x, y) nearest to each pixel. Ties go to the lower index."""
-    cells = np.empty((height, width), np.int32)
-    _fill_cells(*np.ascontiguousarray(sites.T, np.float64), cells)
+def cell_map(sites: np.ndarray, width: int, height: int, numbers: np.ndarray | None = None) -> np.ndarray:
+    """H x W: the site (n x 2, as x, y) nearest to each pixel. Ties go to the lower index.
+
+    A site is given by its entry in `numbers`, or else by its index, as int32.
+    """
+    numbers = np.arange(len(sites), dtype=np.int32) if numbers is None else numbers
+    cells = np.empty((height, width), numbers.dtype)
+    fill = _fill_byte_cells if numbers.dtype == np.uint8 else _fill_int_cells
+    fill(*np.ascontiguousarray(sites.T, np.float64), numbers, cells)
     return cells
 
 
-@cached
-def _fill_cells(xs: np.ndarray, ys: np.ndarray, cells: np.ndarray) -> None:
+def _fill_cells(xs: np.ndarray, ys: np.ndarray, numbers: np.ndarray, cells: np.ndarray) -> None:
     """Square by square, with only the few sites that can win somewhere in it."""
     height, width = cells.shape
     half = _SQUARE / 2
     distances = np.empty(len(xs))
-    least, winners = np.empty(_SQUARE**2), np.empty(_SQUARE**2, np.int32)
+    least, winners = np.empty(_SQUARE**2), np.empty(_SQUARE**2, cells.dtype)
     for top in range(0, height, _SQUARE):
         for left in range(0, width, _SQUARE):
             for i in range(len(xs)):
@@ -36,17 +40,20 @@ def _fill_cells(xs: np.ndarray, ys: np.ndarray, cells: np.ndarray) -> None:
                 distances[i] -= shortest + _SQUARE * (abs(xs[i] - x) + abs(ys[i] - y))
                 rivals += distances[i] <= 0
             for pixel in range(_SQUARE**2):
-                least[pixel], winners[pixel] = np.inf, central
+                least[pixel], winners[pixel] = np.inf, numbers[central]
             for i in range(len(xs) if rivals > 1 else 0):
                 if distances[i] <= 0:
-                    x, y = xs[i] - left, ys[i] - top
+                    x, y, number = xs[i] - left, ys[i] - top, numbers[i]
                     for pixel in range(_SQUARE**2):
                         distance = (x - pixel % _SQUARE) ** 2 + (y - pixel // _SQUARE) ** 2
-                        winners[pixel] = i if distance < least[pixel] else winners[pixel]
+                        winners[pixel] = number if distance < least[pixel] else winners[pixel]
                         least[pixel] = min(distance, least[pixel])
             for row in range(min(_SQUARE, height - top)):
                 for column in range(min(_SQUARE, width - left)):
                     cells[uint64(top + row), uint64(left + column)] = winners[uint64(row * _SQUARE + column)]
+
+
+_fill_byte_cells, _fill_int_cells = cached(_fill_cells, "uint8"), cached(_fill_cells, "int32")
 
 
 @cached

@@ -3,18 +3,36 @@
 // A warp slides down a strip that is 32 x COLUMNS pixels wide. Each lane holds COLUMNS adjacent columns.
 // Horizontal taps come from shuffles and vertical ones from running sums, so a step reads and writes the
 // image about once, and needs no shared memory. TAPS and COLUMNS are defined by the caller.
+//
+// An image is stored as three planes with a mirrored rim, which `mirror_rims` renews before each step. So a lane reads
+// and writes its columns as one aligned vector, and meets no edge.
 
 constexpr int RADIUS = TAPS / 2;
 constexpr int HALO = 2 * RADIUS + 1;  // two blurs, and the pixel beyond a corner
-constexpr int USEFUL = 32 * COLUMNS - 2 * HALO;
+constexpr int HALO_LANES = (HALO + COLUMNS - 1) / COLUMNS;
 constexpr float ALPHA = 0.49f;
 
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
-__device__ __forceinline__ int mirror(int index, int length) {
-    if (index >= 0 && index < length) return index;
-    index = (index < 0 ? -1 - index : index) % (2 * length);
-    return index < length ? index : 2 * length - 1 - index;
+struct alignas(COLUMNS == 4 ? 16 : COLUMNS == 2 ? 8 : 4) Columns {
+    float at[COLUMNS];
+};
+
+// One warp's work. Offsets count floats.
+struct Strip {
+    long long origin;  // of the image's first pixel, in the state
+    long long plane;   // between its channels
+    long long pitch;   // between its rows
+    long long width;
+    long long left, first, stop;  // the strip's first column and row, and the row after its last
+    long long gather, spread;     // where the image's two tables start
+};
+
+// Brings a line into the cache without holding a register for it.
+__device__ __forceinline__ void prefetch(const float* address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
 }
 
 // A lane's columns, with LEFT and RIGHT more from its neighbours. Past the warp's ends they are junk.
@@ -33,39 +51,46 @@ __device__ __forceinline__ float push(float (&sums)[TAPS], const float (&taps)[T
     return sums[0];
 }
 
-// States are images x 3 x height x width. `target` holds the state before `source`, and gets the one after it.
-// The tensor is mirrored on the grid of corners, which the two tables fold into their taps:
-// corner_gather[x][t] weighs corner x - RADIUS + t for corner x, and corner_spread[y][t] is what corner row y
-// gives to row y - RADIUS + t.
+// `target` holds the state before `source`, and gets the one after it.
+// `tables` starts with the Gaussian's taps.
+// The tensor is mirrored on the grid of corners, which an image's two tables fold into their taps:
+// gather[x][t] weighs corner x - RADIUS + t for corner x, and spread[y][t] is what corner row y gives to
+// row y - RADIUS + t. The second has HALO + RADIUS rows of zeros at either end.
 extern "C" __global__ void __launch_bounds__(32) eed_step(
-    const float* __restrict__ source, float* __restrict__ target, const float* __restrict__ gaussian,
-    const float* __restrict__ corner_gather, const float* __restrict__ corner_spread,
-    int height, int width, int strip, float inverse_kappa, float rate, float momentum) {
-    const int plane = height * width;
-    source += 3LL * plane * blockIdx.z;
-    target += 3LL * plane * blockIdx.z;
-    const int first = blockIdx.y * strip, stop = min(first + strip, height);
-    const int left = blockIdx.x * USEFUL, own = left - HALO + threadIdx.x * COLUMNS;
+    const float* __restrict__ source, float* __restrict__ target, const Strip* __restrict__ strips,
+    const float* __restrict__ tables, float inverse_kappa, float rate, float momentum) {
+    const Strip strip = strips[blockIdx.x];
+    const int first = strip.first, stop = strip.stop, width = strip.width, pitch = strip.pitch, plane = strip.plane;
+    const int own = strip.left + (int(threadIdx.x) - HALO_LANES) * COLUMNS;
+    const bool writes = threadIdx.x >= HALO_LANES && threadIdx.x < 32 - HALO_LANES && own < width;
+    // Lanes beyond the rim compute junk from its last columns.
+    const long long start = strip.origin + strip.pitch * (first - HALO) + min(own, pitch - (HALO_LANES + 1) * COLUMNS);
+    const float* ahead = source + start;             // the row that enters the blur
+    float* written = target + start - HALO * pitch;  // the row that is finished, HALO above it
+    const float* corner_spread = tables + strip.spread + first * TAPS;
 
     float taps[TAPS], gather[COLUMNS][TAPS];
-    int column[COLUMNS];
-    EACH(t, TAPS) taps[t] = gaussian[t];
-    EACH(c, COLUMNS) {
-        column[c] = mirror(own + c, width);
-        EACH(t, TAPS) gather[c][t] = corner_gather[min(max(own + c, 0), width) * TAPS + t];
-    }
+    EACH(t, TAPS) taps[t] = tables[t];
+    EACH(c, COLUMNS) EACH(t, TAPS) gather[c][t] = tables[strip.gather + min(max(own + c, 0), width) * TAPS + t];
 
     float colour_sums[3][COLUMNS][TAPS] = {}, tensor_sums[3][COLUMNS][TAPS] = {};
     float above[3][COLUMNS + 1] = {}, top[4][COLUMNS + 1] = {};
     float up[3][COLUMNS + 2] = {}, middle[3][COLUMNS + 2] = {};
 
-    for (int row = first - HALO; row < stop + HALO; ++row) {
-        // The structure tensor at corner row `corner`. Corner x lies to the left of pixel x.
-        const int corner = row - RADIUS, offset = mirror(row, height) * width;
+    for (int y = first - 2 * HALO; y < stop; ++y, ahead += pitch, written += pitch, corner_spread += TAPS) {
+        // Loads stand together and before their first use, so that their waits overlap.
+        Columns entering[3];
+        EACH(channel, 3) entering[channel] = *(const Columns*)(ahead + channel * plane);
+        EACH(channel, 3) prefetch(ahead + channel * plane + pitch);
+        if (y >= first && momentum != 0.f) EACH(channel, 3) prefetch(written + channel * plane);
+        float spread[TAPS];
+        EACH(t, TAPS) spread[t] = corner_spread[t];
+
+        // The structure tensor at corner row y + HALO - RADIUS. Corner x lies to the left of pixel x.
         float tensor[3][COLUMNS] = {};
         EACH(channel, 3) {
             float values[COLUMNS], wide[COLUMNS + 2 * RADIUS], below[COLUMNS + 1];
-            EACH(c, COLUMNS) values[c] = push(colour_sums[channel][c], taps, source[channel * plane + offset + column[c]]);
+            EACH(c, COLUMNS) values[c] = push(colour_sums[channel][c], taps, entering[channel].at[c]);
             widen<RADIUS, RADIUS>(values, wide);
             EACH(c, COLUMNS) {
                 values[c] = 0.f;
@@ -76,16 +101,14 @@ extern "C" __global__ void __launch_bounds__(32) eed_step(
                 const float p = above[channel][c], q = above[channel][c + 1], r = below[c], s = below[c + 1];
                 const float across = (s - p) + (q - r), down = (s - p) - (q - r), skew = (q - p) - (s - r);
                 const float twist = (1.f - 2.f * ALPHA) * skew * skew;
-                tensor[0][c] += across * across + twist;  // each entry is 4 times too large
+                tensor[0][c] += across * across + twist;  // each entry is 4 times too large, which `spread` undoes
                 tensor[1][c] += across * down;
                 tensor[2][c] += down * down + twist;
             }
             EACH(c, COLUMNS + 1) above[channel][c] = below[c];
         }
 
-        // Blurred, it becomes that of corner row `corner - RADIUS`.
-        float spread[TAPS];
-        EACH(t, TAPS) spread[t] = corner >= 0 && corner <= height ? 0.25f * corner_spread[corner * TAPS + t] : 0.f;
+        // Blurred, it becomes that of corner row y + 1.
         EACH(entry, 3) {
             float wide[COLUMNS + 2 * RADIUS];
             widen<RADIUS, RADIUS>(tensor[entry], wide);
@@ -96,8 +119,12 @@ extern "C" __global__ void __launch_bounds__(32) eed_step(
             }
         }
 
-        const int y = row - HALO;
         if (y < first - 2) continue;
+
+        Columns below[3], before[3] = {};
+        EACH(channel, 3) below[channel] = *(const Columns*)(ahead + channel * plane - (HALO - 1) * pitch);
+        const bool stores = writes && y >= first;
+        if (stores && momentum != 0.f) EACH(channel, 3) before[channel] = *(const Columns*)(written + channel * plane);
 
         // The weights of the falling and rising diagonals, and of rows and columns.
         float weights[4][COLUMNS], bottom[4][COLUMNS + 1];
@@ -116,14 +143,11 @@ extern "C" __global__ void __launch_bounds__(32) eed_step(
         }
         EACH(w, 4) widen<0, 1>(weights[w], bottom[w]);
 
-        const int next = mirror(y + 1, height) * width;
         EACH(channel, 3) {
-            float values[COLUMNS], down[COLUMNS + 2];
-            EACH(c, COLUMNS) values[c] = source[channel * plane + next + column[c]];
-            widen<1, 1>(values, down);
+            float down[COLUMNS + 2];
+            widen<1, 1>(below[channel].at, down);
+            Columns after;
             EACH(c, COLUMNS) {
-                const int x = own + c;
-                if (y < first || x < left || x >= min(left + USEFUL, width)) continue;
                 const float u = middle[channel][c + 1];
                 const float flow = top[0][c] * (up[channel][c] - u) + bottom[0][c + 1] * (down[c + 2] - u)
                     + top[1][c + 1] * (up[channel][c + 2] - u) + bottom[1][c] * (down[c] - u)
@@ -131,9 +155,9 @@ extern "C" __global__ void __launch_bounds__(32) eed_step(
                     + (top[2][c + 1] + bottom[2][c + 1]) * (middle[channel][c + 2] - u)
                     + (top[3][c] + top[3][c + 1]) * (up[channel][c + 1] - u)
                     + (bottom[3][c] + bottom[3][c + 1]) * (down[c + 1] - u);
-                float* pixel = target + channel * plane + y * width + x;
-                *pixel = u + (rate * flow + (momentum != 0.f ? momentum * (u - *pixel) : 0.f));
+                after.at[c] = u + (rate * flow + momentum * (u - before[channel].at[c]));
             }
+            if (stores) *(Columns*)(written + channel * plane) = after;
             EACH(c, COLUMNS + 2) {
                 up[channel][c] = middle[channel][c];
                 middle[channel][c] = down[c];
@@ -141,4 +165,10 @@ extern "C" __global__ void __launch_bounds__(32) eed_step(
         }
         EACH(w, 4) EACH(c, COLUMNS + 1) top[w][c] = bottom[w][c];
     }
+}
+
+// rims[0][i] is the offset of a pixel of a rim, and rims[1][i] that of the pixel which it mirrors.
+extern "C" __global__ void mirror_rims(float* state, const long long* __restrict__ rims, long long count) {
+    const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) state[rims[i]] = state[rims[count + i]];
 }

@@ -212,7 +212,7 @@ def _step(
             rows[_BLURRED + (corner - 1) % 2 * 3 :], rows[_BLURRED + corner % 2 * 3 :], tensor, radius, width + 1
         )
         for entry in range(3):
-            prefetch(u[entry, min(corner + size + 1, u.shape[1] - 1)])
+            prefetch(u[entry, min(corner + size + 1, u.shape[1] - 1)], 0, u.shape[2])
             _mirror_ends(tensor[entry], radius, width + 1)
             _blur_across(tensor[entry], rows[_RING + entry * size + position % size], taps, width + 1)
 
@@ -226,6 +226,6 @@ def _step(
         y = rim + centre - 1
         for channel in range(3 if centre > first else 0):
             up, middle, down = u[channel, y - 1, radius:], u[channel, y, radius:], u[channel, y + 1, radius:]
-            prefetch(target[channel, y + 1])
+            prefetch(target[channel, y + 1], 0, u.shape[2])
             _update(up, middle, down, target[channel, y, rim:], top, bottom, rate, momentum, width)
             _mirror_ends(target[channel, y], rim, width)

@@ -3,14 +3,15 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor, distributed
 
 from dataforge.errors import DataforgeError, UsageError
-from dataforge.machine import Device, usable_cores, usable_gpus
+from dataforge.gpus import usable_gpus
+from dataforge.machine import Device, usable_cores
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +35,14 @@ class Compute:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
 
+def is_leader() -> bool:
+    """Whether this is the first process, which alone reports and writes."""
+    return (distributed.get_rank() if _joined() else int(os.environ.get("RANK", 0))) == 0
+
+
 @contextlib.contextmanager
-def computing(device: Device, precision: Literal["mixed", "float32"]) -> Iterator[Compute]:
-    gpus, local_rank = usable_gpus(device), int(os.environ.get("LOCAL_RANK", 0))
+def computing(device: Device, precision: Literal["mixed", "float32"], say: Callable[[str], None]) -> Iterator[Compute]:
+    gpus, local_rank = usable_gpus(device, say), int(os.environ.get("LOCAL_RANK", 0))
     if gpus and local_rank >= gpus:
         raise UsageError(f"torchrun started more processes than this node's {gpus} GPUs. Lower --nproc-per-node.")
     where = torch.device("cuda", local_rank) if gpus else torch.device("cpu")

@@ -1,12 +1,8 @@
-"""What this process may use: cores, memory and GPUs."""
+"""What this process may use: cores and memory."""
 
-import ctypes
 import os
-import sys
 from pathlib import Path
 from typing import Literal
-
-from dataforge.errors import UsageError
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -37,26 +33,3 @@ def _container_limit(name: str) -> list[int]:
     path = Path("/sys/fs/cgroup") / name
     words = path.read_text().split() if path.exists() else ["max"]
     return [] if words[0] == "max" else [int(word) for word in words]
-
-
-def usable_gpus(device: Device) -> int:
-    """How many GPUs to use for `--device`."""
-    count = 0
-    if device != "cpu" and _may_have_gpus():
-        import torch
-
-        count = torch.cuda.device_count()
-    if device == "cuda" and not count:
-        raise UsageError("--device cuda wants at least 1 GPU, but PyTorch finds 0 here. Use --device cpu.")
-    return count
-
-
-def _may_have_gpus() -> bool:
-    """Importing PyTorch to ask takes a second. On Linux it needs NVIDIA's driver, or AMD's or WSL's device."""
-    if "torch" in sys.modules or sys.platform != "linux" or any(map(os.path.exists, ("/dev/kfd", "/dev/dxg"))):
-        return True
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return True

@@ -16,7 +16,12 @@ def tune_process() -> None:
     _keep_freed_memory()
     # Walking PyTorch's and timm's objects takes half a second while they are imported, and a second at exit.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would report each of its objects as a leak
+        gc.freeze()
 
 
 def _keep_freed_memory() -> None:
@@ -34,12 +39,10 @@ def _keep_freed_memory() -> None:
 
 
 def release_memory() -> None:
-    """Between jobs. PyTorch and CuPy each keep freed GPU memory, where the other cannot get at it."""
+    """Between jobs. PyTorch keeps freed GPU memory by stream, and the next job has other streams."""
     gc.collect()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.empty_cache()
-    if cupy := sys.modules.get("cupy"):
-        cupy.get_default_memory_pool().free_all_blocks()
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from dataforge.cli import generating, looking, modelling
+from dataforge.cli import doctor, generating, looking, modelling
 from dataforge.errors import DataforgeError
 from dataforge.memory import tune_process
 from dataforge.progress import as_text
@@ -48,6 +48,7 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
     generating.add_commands(app, arguments)
     looking.add_commands(app)
     modelling.add_commands(app)
+    app.command()(doctor.doctor)
     return app
 
 

@@ -7,8 +7,9 @@ from dataforge.engine.backlog import Backlog
 from dataforge.engine.job import Job
 from dataforge.engine.worker import Worker
 from dataforge.errors import DataforgeError, IncompleteError
+from dataforge.gpus import usable_gpus
 from dataforge.kinds.base import Say
-from dataforge.machine import Device, usable_cores, usable_gpus
+from dataforge.machine import Device, usable_cores
 from dataforge.memory import release_memory
 
 
@@ -42,4 +43,4 @@ class InlineRunner:
                     raise IncompleteError(f"Every sample fails with {type(error).__name__}: {error}") from error
 
     def _device_for(self, job: Job) -> str:
-        return "cuda" if job.kind.uses_gpu and usable_gpus(self._device) else "cpu"
+        return "cuda" if job.kind.uses_gpu and usable_gpus(self._device, self._say) else "cpu"

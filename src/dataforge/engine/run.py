@@ -13,7 +13,7 @@ from dataforge.engine.options import RunOptions
 from dataforge.engine.plan import Plan
 from dataforge.engine.survey import survey
 from dataforge.errors import IncompleteError, UsageError, counted, listed
-from dataforge.machine import usable_gpus
+from dataforge.gpus import usable_gpus
 from dataforge.progress import Progress
 from dataforge.shards.writer import remove_temporaries
 
@@ -27,8 +27,7 @@ class Runner(Protocol):
 
 
 def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> list[SetResult]:
-    if options.device == "cuda" and not options.address:
-        usable_gpus("cuda")  # before the survey, which can be long
+    _check_gpus(plans, options, progress)  # before the survey, which can be long
     ledgers = [Ledger(survey(plan, progress)) for plan in plans]
     work = [(ledger, ledger.pending(options.own_shards(ledger.plan.job.shards), progress.say)) for ledger in ledgers]
     total = sum(task.images for _, tasks in work for task in tasks)
@@ -60,6 +59,14 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
             "tries these again. To finish without the samples that fail, add --skip-bad."
         )
     return results
+
+
+def _check_gpus(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> None:
+    """For every job, so that a recipe does not stop at a later one. On a cluster, each node is checked by itself."""
+    kinds = [plan.job.kind for plan in plans if plan.job.kind.uses_gpu]
+    if not options.address and (kinds or options.device == "cuda") and usable_gpus(options.device, progress.say):
+        for kind in kinds:
+            kind.require_gpu_libraries()
 
 
 def _start_runner(jobs: list[Job], options: RunOptions, progress: Progress, stack: contextlib.ExitStack) -> Runner:

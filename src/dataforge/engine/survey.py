@@ -9,6 +9,7 @@ from dataforge.engine.plan import Plan
 from dataforge.errors import SampleError
 from dataforge.files import STATE_FOLDER
 from dataforge.hashing import digest
+from dataforge.kinds import lifecycle
 from dataforge.machine import usable_cores
 from dataforge.progress import Progress
 from dataforge.sample import NO_IMAGE, Sample
@@ -22,21 +23,23 @@ def survey(plan: Plan, progress: Progress, *, cached: bool = True) -> Plan:
     Findings are cached per shard beside the output, where resumes and other parts find them.
     """
     job = plan.job
-    if not job.kind.surveys:
-        return plan
-    findings: dict[str, Any] = {}
-    if job.kind.surveys == "keys":
-        keys = (record.key for shard in plan.shards for record in shard)
-        findings = {key: job.kind.survey(Sample(key, NO_IMAGE)) for key in keys}
-    else:
-        progress.begin(job.samples, job.kind.surveys)
-        threads = job.codec_threads(usable_cores())
-        for found in map_ahead(functools.partial(_survey_shard, plan, cached), plan.shards, threads):
-            findings |= found
-            progress.update(len(findings), f"{plan.name}: surveying")
-        progress.end()
-    kind, planned = job.kind.plan(findings, job.options.seed, job.dataset)
+    findings = functools.partial(_findings, plan, progress, cached)
+    kind, planned = lifecycle.planned(job.kind, job.dataset, job.options.seed, findings)
     return dataclasses.replace(plan, job=dataclasses.replace(job, kind=kind), planned=planned)
+
+
+def _findings(plan: Plan, progress: Progress, cached: bool) -> dict[str, Any]:
+    job = plan.job
+    if job.kind.surveys == "keys":
+        return {record.key: job.kind.survey(Sample(record.key, NO_IMAGE)) for shard in plan.shards for record in shard}
+    findings: dict[str, Any] = {}
+    progress.begin(job.samples, str(job.kind.surveys))
+    threads = job.codec_threads(usable_cores())
+    for found in map_ahead(functools.partial(_survey_shard, plan, cached), plan.shards, threads):
+        findings |= found
+        progress.update(len(findings), f"{plan.name}: surveying")
+    progress.end()
+    return findings
 
 
 def _survey_shard(plan: Plan, cached: bool, records: list[Record]) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dataforge.engine.job import Job, Task
 from dataforge.errors import DataforgeError, SampleError
+from dataforge.kinds import lifecycle
 from dataforge.kinds.base import Context
 from dataforge.sample import Sample
 from dataforge.shards.receipt import Failure
@@ -15,12 +16,19 @@ from dataforge.shards.writer import Packed, PackedLabel, ShardWriter, pack
 from dataforge.sources.source import Record
 from dataforge.threads import map_ahead
 
+_MOST_COLLATING_THREADS = 4  # each holds a batch
+
 
 class _Decoded(NamedTuple):
     record: Record
     meta: dict[str, Any]
     prepared: Any  # or the `Failure`
     labels: list[PackedLabel]
+
+
+class _Batch(NamedTuple):
+    items: list[_Decoded]
+    collated: Sequence[Any] | None  # of the items that have not failed; None if that is still to be done
 
 
 class _Made(NamedTuple):
@@ -45,7 +53,9 @@ class Worker:
             share,
             job.dataset.size,
         )
-        self._transform = job.kind.load(context)
+        self._transform = lifecycle.load(job.kind, context)
+        # On a CPU the device would only wait for the same cores.
+        self._collating_threads = 0 if device == "cpu" else min(self._threads, _MOST_COLLATING_THREADS)
 
     def take_messages(self) -> list[str]:
         """Those since the last call."""
@@ -80,7 +90,9 @@ class Worker:
                     return stack.enter_context(contextlib.closing(map_ahead(function, items, threads)))
 
                 decoded = stage(lambda record: self._decode(record, task), task.records, self._threads)
-                packed = stage(self._pack, self._transformed(decoded, task.variants), self._threads)
+                batches = iter(lambda: list(itertools.islice(decoded, self._transform.batch_size)), [])
+                collated = stage(self._collate, batches, self._collating_threads)
+                packed = stage(self._pack, self._transformed(collated, task.variants), self._threads)
                 yield from stage(write, packed, 1 if self._threads > 2 else 0)
                 # Publishing is mostly waiting for the disk, or for an upload.
                 list(stage(ShardWriter.publish, writers.values(), min(8, len(writers) - 1) if writers else 0))
@@ -101,18 +113,27 @@ class Worker:
         except (SampleError, MemoryError) as error:
             return _Decoded(record, {}, _failure(record, error), [])
 
-    def _transformed(self, decoded: Iterator[_Decoded], variants: list[str]) -> Iterator[_Made]:
-        while batch := list(itertools.islice(decoded, self._transform.batch_size)):
-            good = [item for item in batch if not isinstance(item.prepared, Failure)]
-            results = self._applied(good, variants)
-            for item, variant in itertools.product(batch, variants):
+    def _collate(self, items: list[_Decoded]) -> _Batch:
+        try:
+            return _Batch(items, self._transform.collate([item.prepared for item in _good(items)]))
+        except (SampleError, MemoryError):
+            return _Batch(items, None)  # `_applied` meets the error again, and finds the sample that causes it
+
+    def _transformed(self, batches: Iterator[_Batch], variants: list[str]) -> Iterator[_Made]:
+        for items, collated in batches:
+            results = self._applied(_good(items), variants, collated)
+            for item, variant in itertools.product(items, variants):
                 yield _Made(item, variant, item.prepared if isinstance(item.prepared, Failure) else next(results))
 
-    def _applied(self, batch: list[_Decoded], variants: list[str]) -> Iterator[Sample | Failure]:
+    def _applied(
+        self, batch: list[_Decoded], variants: list[str], collated: Sequence[Any] | None = None
+    ) -> Iterator[Sample | Failure]:
         """One result for each sample and variant. After an error, those that are left are tried one by one."""
         done = 0
         try:
-            for sample in self._transform.apply([item.prepared for item in batch], variants):
+            if collated is None:
+                collated = self._transform.collate([item.prepared for item in batch])
+            for sample in self._transform.apply(collated, variants):
                 done += 1
                 yield sample
         except (SampleError, MemoryError) as error:
@@ -132,6 +153,10 @@ class Worker:
             return variant, pack(sample, decoded.meta | sample.drawn, self._job.options.format, decoded.labels)
         except SampleError as error:
             return variant, _failure(decoded.record, error)
+
+
+def _good(items: list[_Decoded]) -> list[_Decoded]:
+    return [item for item in items if not isinstance(item.prepared, Failure)]
 
 
 def _failure(record: Record, error: Exception) -> Failure:

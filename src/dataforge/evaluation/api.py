@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dataforge.compute import Compute, computing
+from dataforge.compute import Compute, computing, is_leader
 from dataforge.errors import unknown
 from dataforge.evaluation import passes
 from dataforge.evaluation.metrics import CDSB_NORMS
@@ -26,7 +26,10 @@ from dataforge.shards.reader import ShardSet, open_labelled
 def evaluate(*, quiet: bool = False, **values: Any) -> dict[str, Any]:
     """Takes the options of `dataforge eval`. Writes the report, and returns what `report.json` holds."""
     options = EvalOptions.from_values(values)
-    with computing(options.device, options.precision) as compute, Progress(quiet or not compute.leads) as progress:
+    with (
+        Progress(quiet or not is_leader()) as progress,
+        computing(options.device, options.precision, progress.say) as compute,
+    ):
         notes: list[str] = []
         exams = _exams(options, compute, notes)
         predictors = [_predictor(name, options, exams, progress) for name in dict.fromkeys(options.model)]
@@ -88,7 +91,7 @@ def _exams(options: EvalOptions, compute: Compute, notes: list[str]) -> list[Exa
     for exam in exams:
         _ignored(options, exam.data)
         if options.corruptions and not exam.corrupted:
-            exam.corrupted = Corrupted.in_memory(exam.data, options.seed, compute.cores)
+            exam.corrupted = Corrupted.in_memory(exam.data, options.seed, compute, notes.append)
     return exams
 
 

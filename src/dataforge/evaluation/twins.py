@@ -12,8 +12,10 @@ from dataforge.errors import UsageError
 from dataforge.evaluation.metrics import Confusion
 from dataforge.evaluation.passes import Tick, as_tensors, confusions, predicted_labels
 from dataforge.evaluation.predictors import Predictor
-from dataforge.kinds.corrupt import Corrupt
-from dataforge.kinds.corrupt.corruptions import Corruptions
+from dataforge.kinds import lifecycle
+from dataforge.kinds.base import Context, Say
+from dataforge.kinds.corrupt import Corrupt, variant_name
+from dataforge.kinds.corrupt.transform import CorruptTransform
 from dataforge.sample import Sample
 from dataforge.shards.manifest import holds_shards, sets_within
 from dataforge.shards.reader import ShardSet, open_labelled
@@ -49,19 +51,24 @@ class Corrupted:
     data: ShardSet
     pairs: list[tuple[str, float]]
     stored: list[ShardSet]
-    mean: tuple[float, ...] = ()
-    seed: int = 0
+    transform: CorruptTransform | None = None
 
     @classmethod
-    def in_memory(cls, data: ShardSet, seed: int, threads: int) -> "Corrupted":
+    def in_memory(cls, data: ShardSet, seed: int, compute: Compute, say: Say) -> "Corrupted":
         dataset = data.manifest.info
-        kind = Corrupt().resolve(dataset, lambda message: None)
-        if kind.surveys:
-            findings = map_ahead(
-                lambda index: kind.survey(data.sample(index, with_label=False)), range(len(data)), threads
-            )
-            kind, _ = kind.plan({str(index): found for index, found in enumerate(findings)}, seed, dataset)
-        return cls(data, list(kind.pairs()), [], kind.mean, seed)
+        resolved = Corrupt().resolve(dataset, say)
+
+        def findings() -> dict[str, list[int]]:
+            def finding(index: int) -> tuple[str, list[int]]:
+                sample = data.sample(index, with_label=False)
+                return sample.key, resolved.survey(sample)
+
+            return dict(map_ahead(finding, range(len(data)), compute.cores))
+
+        kind, _ = lifecycle.planned(resolved, dataset, seed, findings)
+        transform = lifecycle.load(kind, Context(seed, str(compute.device), compute.cores, dataset.classes, say))
+        assert isinstance(transform, CorruptTransform)
+        return cls(data, list(resolved.pairs()), [], transform)
 
     @classmethod
     def from_shards(cls, location: str, among: Sequence[ShardSet]) -> "Corrupted":
@@ -87,19 +94,21 @@ class Corrupted:
         return self.pairs == Corrupt().pairs()
 
     def confusions(self, predictor: Predictor, compute: Compute, tick: Tick) -> list[Confusion]:
-        def predict(both: tuple[int, Sample]) -> Iterator[tuple[Tensor, Tensor]]:
-            versions = self._versions(*both, compute)
-            return zip(
-                itertools.repeat(as_tensors(both[1])[1]), predicted_labels(predictor, versions, self.data, compute)
-            )
+        def read(index: int) -> tuple[Tensor, Iterator[Tensor]]:
+            sample = self.data.sample(index)
+            return as_tensors(sample)[1], self._versions(index, sample, compute)
 
-        return confusions(self.data, compute, len(self.pairs), lambda i: (i, self.data.sample(i)), predict, tick)
+        def predict(both: tuple[Tensor, Iterator[Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
+            label, versions = both
+            predicted = predicted_labels(predictor, versions, self.data, compute)
+            return zip(itertools.repeat(label.to(compute.device)), predicted)
+
+        return confusions(self.data, compute, len(self.pairs), read, predict, tick)
 
     def _versions(self, index: int, sample: Sample, compute: Compute) -> Iterator[Tensor]:
-        if self.stored:
-            images = map_ahead(
-                lambda twin: twin.sample(index, with_label=False).image, self.stored, min(8, compute.cores - 1)
-            )
-            return (torch.from_numpy(image).permute(2, 0, 1) for image in images)
-        corruptions = Corruptions(as_tensors(sample)[0].to(compute.device), sample.key, self.seed, self.mean)
-        return (corruptions(*pair) for pair in self.pairs)
+        """Draws at once. Reading or rendering waits until the result is iterated."""
+        if self.transform:
+            staged = self.transform.stage([self.transform.prepare(sample)])
+            return (images[0] for images in self.transform.render(staged, [variant_name(*pair) for pair in self.pairs]))
+        twins = map_ahead(lambda twin: twin.sample(index, with_label=False), self.stored, min(8, compute.cores - 1))
+        return (torch.from_numpy(twin.image).permute(2, 0, 1) for twin in twins)

@@ -1,16 +1,16 @@
 """What a kind is: its settings (`Kind`), and its implementation once loaded (`Transform`)."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from dataforge.settings import Settings, Size
 
 if TYPE_CHECKING:
+    from dataforge.kinds.checks import Check
     from dataforge.sample import DatasetInfo, LabelClass, Sample
 
-T = TypeVar("T")
 Say = Callable[[str], None]
 
 
@@ -19,7 +19,7 @@ class Context:
     """Where and how a transform runs."""
 
     seed: int
-    device: str  # "cpu" or "cuda"
+    device: str  # "cpu" or "cuda", perhaps with an index
     threads: int
     classes: "tuple[LabelClass, ...]"
     warn: Say  # each distinct message reaches the user once
@@ -33,8 +33,12 @@ class Transform:
     batch_size = 1
 
     def prepare(self, sample: "Sample") -> Any:
-        """Work that can run ahead of the device, on the decoding threads."""
+        """Work on one sample that can run ahead of the device, on the decoding threads."""
         return sample
+
+    def collate(self, batch: Sequence[Any]) -> Sequence[Any]:
+        """Work on a batch of prepared samples that can run ahead too. `apply` gets the result."""
+        return batch
 
     def apply(self, batch: Sequence[Any], variants: Sequence[str]) -> Iterator["Sample"]:
         """For each prepared sample in turn, yields each of `variants`. Raises `SampleError` for a bad one."""
@@ -43,18 +47,9 @@ class Transform:
     def apply_one(self, prepared: Any) -> "Sample":
         return prepared
 
-
-def in_groups(
-    batch: Sequence[T], key: Callable[[T], Hashable], work: "Callable[[list[T]], Iterable[Sample]]"
-) -> Iterator["Sample"]:
-    """Does `work` on each group of items with the same `key`, and yields the results in the batch's order."""
-    groups: dict[Hashable, list[int]] = {}
-    for index, item in enumerate(batch):
-        groups.setdefault(key(item), []).append(index)
-    results: dict[int, Sample] = {}
-    for indices in groups.values():
-        results.update(zip(indices, work([batch[index] for index in indices])))
-    return (results[index] for index in range(len(batch)))
+    def check(self) -> Iterable["Check"]:
+        """Compares the device with the CPU, on a small picture and in about a second."""
+        return ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,6 +83,9 @@ class Kind(Settings):
     def identity(self) -> dict[str, Any]:
         """All that changes the output, and no path. It is hashed, and recorded in the manifest."""
         return self.values()
+
+    def require_gpu_libraries(self) -> None:
+        """Raises `UsageError` if this machine lacks a library that the kind needs on a GPU."""
 
     def needed_paths(self) -> list[Path]:
         """What every node must be able to see."""

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from dataforge.errors import UsageError
-from dataforge.kinds import make_kind
+from dataforge.gpus import usable_gpus
+from dataforge.kinds import lifecycle, make_kind
 from dataforge.kinds.base import Context, Kind, Transform
-from dataforge.machine import Device, usable_cores, usable_gpus
+from dataforge.machine import Device, usable_cores
 from dataforge.sample import DatasetInfo, Sample, coloured
 
 _log = logging.getLogger("dataforge")
@@ -40,11 +41,10 @@ def apply(
     if len(settings.variants()) > 1:
         raise UsageError(f"These settings make {len(settings.variants())} variants. Choose one.")
     sample = Sample(key, image, label)
-    if settings.surveys:
-        settings, planned = settings.plan({key: settings.survey(sample)}, seed, dataset)
-        sample = sample.replace(planned=planned.get(key))
-    transform = _loaded(settings, seed, "cuda" if settings.uses_gpu and usable_gpus(device) else "cpu", dataset.classes)
-    (twin,) = transform.apply([transform.prepare(sample)], [settings.variant])
+    settings, planned = lifecycle.planned(settings, dataset, seed, lambda: {key: settings.survey(sample)})
+    sample = sample.replace(planned=planned.get(key))
+    transform = _loaded(settings, seed, device, dataset.classes)
+    (twin,) = transform.apply(transform.collate([transform.prepare(sample)]), [settings.variant])
     return twin if settings.keeps_labels else twin.replace(label=None)
 
 
@@ -54,5 +54,6 @@ def _resolved(kind: Kind, dataset: DatasetInfo) -> Kind:
 
 
 @functools.lru_cache(maxsize=2)
-def _loaded(kind: Kind, seed: int, device: str, classes: Any) -> Transform:
-    return kind.load(Context(seed, device, usable_cores(), classes, _log.warning))
+def _loaded(kind: Kind, seed: int, device: Device, classes: Any) -> Transform:
+    chosen = "cuda" if kind.uses_gpu and usable_gpus(device, _log.warning) else "cpu"
+    return lifecycle.load(kind, Context(seed, chosen, usable_cores(), classes, _log.warning))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-import numpy as np
 import torch
 
 from dataforge.errors import SampleError
+from dataforge.gpus import usable_gpus
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,6 +24,8 @@ class Lanes:
     def __init__(self, device: str, threads: int, count: int = 2) -> None:
         self.device = torch.device(device)
         self.on_gpu = self.device.type == "cuda"
+        if self.on_gpu:
+            usable_gpus("cuda")  # a cluster's node may have cards that its PyTorch cannot use
         if threads < torch.get_num_threads():
             torch.set_num_threads(threads)
         self._turn = threading.Lock()
@@ -41,10 +43,5 @@ class Lanes:
             raise SampleError("it does not fit in the GPU's memory. Use --resize, or --device cpu") from None
 
     def _take_stream(self) -> None:
-        torch.cuda.synchronize(self.device)  # weights were copied on the default stream
+        torch.cuda.synchronize(self.device)  # weights were prepared on the default stream
         torch.cuda.set_stream(torch.cuda.Stream(self.device))
-
-
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Does not wait for the work that is queued on the stream."""
-    return torch.from_numpy(array).to(device, non_blocking=True)

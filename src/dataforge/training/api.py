@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dataforge.compute import computing
+from dataforge.compute import computing, is_leader
 from dataforge.evaluation.predictors import check_classes
 from dataforge.models import checkpoint
 from dataforge.models.segmenter import Architecture, make_segmenter
@@ -41,7 +41,10 @@ def train(*, quiet: bool = False, **values: Any) -> Path:
         recipe = supervised_recipe(options, sets)
     pretrained = bool(method) if options.pretrained is None else options.pretrained
 
-    with computing(options.device, options.precision) as compute, Progress(quiet or not compute.leads) as progress:
+    with (
+        Progress(quiet or not is_leader()) as progress,
+        computing(options.device, options.precision, progress.say) as compute,
+    ):
         settings = {
             "model": options.model,
             "data": [shards.manifest.identity for shards in sets],
@@ -83,7 +86,10 @@ def train_stylizer(*, quiet: bool = False, **values: Any) -> Path:
     from dataforge.training.stylizer.objectives import FILE, make_objective
 
     options = StylizerOptions.from_values(values)
-    with computing(options.device, options.precision) as compute, Progress(quiet or not compute.leads) as progress:
+    with (
+        Progress(quiet or not is_leader()) as progress,
+        computing(options.device, options.precision, progress.say) as compute,
+    ):
         torch.manual_seed(options.seed)
         objective = make_objective(options, progress.say)
         settings = objective.settings | {"seed": options.seed, "processes": compute.world_size}

@@ -8,8 +8,9 @@ from dataforge.engine.job import Job
 from dataforge.engine.options import RunOptions
 from dataforge.engine.scheduler.placement import Node, place
 from dataforge.engine.scheduler.runtime import joined_cluster, private_ray
+from dataforge.gpus import usable_gpus
 from dataforge.kinds.base import Say
-from dataforge.machine import usable_cores, usable_gpus, usable_memory
+from dataforge.machine import usable_cores, usable_memory
 
 if TYPE_CHECKING:
     from dataforge.engine.scheduler.pool import Pool
@@ -20,7 +21,7 @@ def start_pool(jobs: Sequence[Job], options: RunOptions, say: Say) -> Iterator["
     if options.address:
         ray_running = joined_cluster(options.address)
     else:
-        gpus = usable_gpus(options.device) if any(job.kind.uses_gpu for job in jobs) else 0
+        gpus = usable_gpus(options.device, say) if any(job.kind.uses_gpu for job in jobs) else 0
         machine = Node("", "this machine", usable_cores(), gpus, usable_memory())
         for job in jobs:
             place(job, [machine], options, strict=True)  # refuses before Ray has started

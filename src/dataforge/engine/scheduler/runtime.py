@@ -29,6 +29,7 @@ def private_settings() -> Iterator[None]:
     """Any Ray that starts within has a token of its own, and stays on the loopback interface."""
     settings = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this forces loopback on Linux too
+        "RAY_worker_niceness": "0",  # Ray's 15 would starve the workers beside any other busy process
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }

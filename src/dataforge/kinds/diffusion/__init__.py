@@ -43,7 +43,7 @@ class Diffusion(Kind):
     rare_class: bool = option(True, "Add the class that has been named least to each prompt.")
     words: str | None = option(None, "Your own word lists, as TOML.", metavar="FILE")
     keep_labels: bool = option(False, "Keep the source's labels, although objects may move or vanish.")
-    compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 1,000 images each.")
+    compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 500 images each.")
 
     models: "Models | None" = None
     vocabulary: Words = Words()

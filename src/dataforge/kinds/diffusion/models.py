@@ -1,7 +1,9 @@
 """Finds or downloads the diffusion models, and checks that they fit together, before any worker starts."""
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any, NamedTuple
 
 from dataforge.errors import UsageError
 from dataforge.files import list_files, read_text
+from dataforge.gpus import find_gpus
 from dataforge.hashing import digest, file_digest
 from dataforge.hub import loading
 
@@ -22,6 +25,13 @@ _WEIGHTS = {".safetensors", ".bin"}
 class Folder(NamedTuple):
     path: Path
     identity: str
+
+    @property
+    def variant(self) -> str | None:
+        """Is "fp16" if one of its networks has weights in half precision only, which the libraries must be told."""
+        files = [Path(name) for name in list_files(self.path, _WEIGHTS)]
+        in_full = {file.parent for file in files if ".fp16" not in file.name}
+        return "fp16" if any(file.parent not in in_full for file in files) else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,22 +101,37 @@ def _contents(folder: Path, files: tuple[tuple[str, int, int], ...]) -> str:
     return f"folder:{digest([(name, file_digest(folder / name)) for name, *_ in files])[:16]}"
 
 
+def _variants() -> list[str | None]:
+    """The precisions to ask for, best first. A GPU computes in half precision, whose files are half the size."""
+    return ["fp16", None] if find_gpus().usable else [None, "fp16"]
+
+
 @functools.cache
 def _download_pipeline(name: str) -> str:
     from diffusers import DiffusionPipeline
 
-    return str(DiffusionPipeline.download(name))
+    preferred, other = _variants()
+    with contextlib.suppress(OSError, ValueError):  # it is not published, or was not fetched for this offline node
+        if list_files(Path(folder := DiffusionPipeline.download(name, variant=preferred), "unet"), _WEIGHTS):
+            return str(folder)
+    return str(DiffusionPipeline.download(name, variant=other))
 
 
 @functools.cache
 def _download_network(name: str) -> str:
     from huggingface_hub import snapshot_download
 
-    for weights in ("safetensors", "bin"):
-        folder = snapshot_download(name, allow_patterns=["*.json", f"*model.{weights}"])
+    failure: OSError = FileNotFoundError("it has no weights")
+    for format, variant in itertools.product(("safetensors", "bin"), _variants()):
+        weights = ".".join(filter(None, ["*model", variant, format]))
+        try:
+            folder = snapshot_download(name, allow_patterns=["*.json", weights])
+        except FileNotFoundError as error:  # offline, other files may have been fetched
+            failure = error
+            continue
         if list_files(Path(folder), _WEIGHTS):
             return folder
-    raise FileNotFoundError("it has no weights")
+    raise failure
 
 
 def _config(folder: Path) -> dict[str, Any]:

@@ -2,90 +2,94 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import diffusers
 import numpy as np
 import torch
-import transformers
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from dataforge.hub import loading
+from dataforge.kinds.checks import Check
+from dataforge.kinds.diffusion.attention import fastest_attention
+from dataforge.kinds.diffusion.checks import check_block
+from dataforge.kinds.diffusion.loading import load_networks
+from dataforge.ops.staging import Staged
 
 if TYPE_CHECKING:
     from dataforge.kinds.diffusion import Diffusion
 
-_FASTEST_FIRST = [
-    SDPBackend.CUDNN_ATTENTION,
-    SDPBackend.FLASH_ATTENTION,
-    SDPBackend.EFFICIENT_ATTENTION,
-    SDPBackend.MATH,
-]
-
 
 class Request(NamedTuple):
     image: np.ndarray  # uint8 H x W x 3, with sides that are multiples of 64
-    guide: Tensor  # 3 x h x w: the depth model's input, or else the ControlNet's, in 0..1
+    guide: np.ndarray  # float32 3 x h x w: the depth model's input, or else the ControlNet's, in 0..1
     prompt: str
     seed: int
+    arrays: Staged  # the image, the guide and the noise
+
+
+class _Steps(NamedTuple):
+    """The parts that can be compiled."""
+
+    encode: Callable[..., Tensor]
+    predict_noise: Callable[..., Tensor]
+    decode: Callable[..., Tensor]
 
 
 class Sampler:
     def __init__(self, settings: "Diffusion", device: torch.device, dtype: torch.dtype) -> None:
         assert settings.models, "resolve first"
         self._settings, self._device, self._dtype = settings, device, dtype
-        model, controlnet, depth_model = settings.models.model, settings.models.controlnet, settings.models.depth_model
-        library: Any = diffusers
-        for logging in (diffusers.utils.logging, transformers.utils.logging):
-            logging.disable_progress_bar()
-        with loading(
-            "the diffusion models", "Check --model and --controlnet, or download them with `dataforge fetch`."
-        ):
-            stock = library.StableDiffusionPipeline if controlnet else library.StableDiffusionDepth2ImgPipeline
-            self._pipeline = stock.from_pretrained(model.path, dtype=dtype)
-            self._controlnet = controlnet and library.ControlNetModel.from_pretrained(controlnet.path, dtype=dtype)
-            self._depth: Any = None if controlnet else self._pipeline.depth_estimator
-            self.depth_processor: Any = None if controlnet else self._pipeline.feature_extractor
-            if depth_model:
-                self._depth = transformers.AutoModelForDepthEstimation.from_pretrained(depth_model.path, dtype=dtype)
-                self.depth_processor = transformers.AutoImageProcessor.from_pretrained(depth_model.path)
+        self._pipeline, self._controlnet, self._depth, self._depth_processor = load_networks(settings.models, dtype)
         parts = [*self._pipeline.components.values(), self._controlnet, self._depth]
         self._networks = nn.ModuleList(part for part in parts if isinstance(part, nn.Module)).eval()
         self._networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-        self._scheduler = library.DDIMScheduler.from_config(self._pipeline.scheduler.config, clip_sample=False)
+        self._scheduler = diffusers.DDIMScheduler.from_config(self._pipeline.scheduler.config, clip_sample=False)
         self._scheduler.set_timesteps(settings.steps)
         self._timesteps = self._scheduler.timesteps[-int(settings.steps * settings.strength) :]
-        self._embedding = functools.lru_cache(maxsize=256)(self._embed)
-        self._compiled: Any = None
+        self._signal_kept = float(self._scheduler.alphas_cumprod[self._timesteps[0]])
+        self._timesteps_on_device = self._timesteps.to(device)
+        self._no_prompt = functools.cache(lambda dtype: self._embed([""]).to(dtype))
+        self._eager = _Steps(self._encode, self._predict_noise, self._decode)
+
+    def request(self, image: np.ndarray, guide: np.ndarray, prompt: str, seed: int) -> Request:
+        """Draws the noise on the host, in the order in which diffusers draws: the VAE's, and then the scheduler's."""
+        random, factor = torch.Generator().manual_seed(seed), self._pipeline.vae_scale_factor
+        shape = 1, self._pipeline.vae.config.latent_channels, image.shape[0] // factor, image.shape[1] // factor
+        noise = torch.cat([torch.randn(shape, generator=random) for _ in range(2)]).numpy()
+        return Request(image, guide, prompt, seed, Staged((image, guide, noise), self._device))
+
+    @functools.cached_property
+    def _compiled(self) -> _Steps:
+        return _Steps(*(torch.compile(step, dynamic=False) for step in self._eager))
 
     def sample(self, requests: Sequence[Request], compiled: bool = False) -> Tensor:
         """float32 N x 3 x H x W, nominally in -1..1, for requests of one size."""
-        if compiled and not self._compiled:
-            self._compiled = torch.compile(self._predict_noise, dynamic=False)
-        predict_noise = self._compiled if compiled else self._predict_noise
-        vae, guidance = self._pipeline.vae, self._settings.guidance
-        latents = torch.cat([self._noised_latent(request) for request in requests])
+        encode, predict_noise, decode = self._compiled if compiled else self._eager
+        guidance = self._settings.guidance
         branches = 2 if guidance > 1 else 1
-        guide = self._guide(requests, latents).repeat(branches, 1, 1, 1)
-        prompts = [""] * len(requests) * (branches - 1) + [request.prompt for request in requests]
-        text = torch.cat([self._embedding(prompt, self._dtype) for prompt in prompts])
-        with sdpa_kernel(_FASTEST_FIRST, set_priority=True):
+        text = self._embed([request.prompt for request in requests])
+        text = torch.cat([self._no_prompt(self._dtype).expand_as(text)] * (branches - 1) + [text])
+        images, guides, noises = zip(*(request.arrays.upload() for request in requests))
+        # The VAE takes one image at a time: that fills the GPU by itself, and needs the most memory of all.
+        latents = torch.cat([encode(image.clone(), noise.clone()) for image, noise in zip(images, noises)])
+        guide = self._guide(torch.stack(guides), images[0].shape[:2], latents).repeat(branches, 1, 1, 1)
+        with fastest_attention():
             # The scheduler reads its timestep on the host, where that does not wait for the GPU.
-            for timestep, on_device in zip(self._timesteps, self._timesteps.to(self._device)):
+            for timestep, on_device in zip(self._timesteps, self._timesteps_on_device):
                 noise = predict_noise(
                     latents.to(self._dtype).repeat(branches, 1, 1, 1), on_device.clone(), text, guide
                 ).float()
                 if guidance > 1:
                     noise = torch.lerp(*noise.chunk(2), guidance)  # type: ignore[call-overload]
                 latents = self._scheduler.step(noise, timestep, latents).prev_sample
-        # One at a time: an image fills the GPU by itself, and the decoder needs the most memory of all.
-        scaled = (latents / vae.config.scaling_factor).to(self._dtype)
-        return torch.cat([vae.decode(latent).sample.float() for latent in scaled.split(1)])
+        return torch.cat([decode(latent.clone()) for latent in latents.split(1)])
+
+    def check(self) -> Check:
+        return check_block(self._pipeline.unet.down_blocks[0], self._device, self._dtype)
 
     def is_flagged(self, image: Tensor) -> bool:
         """Whether the model's safety checker, if it has one, would black out this 3 x H x W result."""
@@ -93,8 +97,8 @@ class Sampler:
             return False
         return bool(self._pipeline.run_safety_checker(image[None].clone(), self._device, self._dtype)[1][0])
 
-    def depth_input(self, image: np.ndarray) -> Tensor:
-        return self.depth_processor(images=[Image.fromarray(image)], return_tensors="pt").pixel_values[0]
+    def depth_input(self, image: np.ndarray) -> np.ndarray:
+        return self._depth_processor(images=[Image.fromarray(image)], return_tensors="pt").pixel_values[0].numpy()
 
     @property
     def is_float32(self) -> bool:
@@ -112,30 +116,31 @@ class Sampler:
             self._networks.to(dtype)
             self._dtype = dtype
 
-    def _noised_latent(self, request: Request) -> Tensor:
-        """Drawn on the host from the sample's own seed, in the order in which diffusers draws."""
-        random = torch.Generator().manual_seed(request.seed)
-        pixels = torch.from_numpy(request.image).to(self._device).permute(2, 0, 1)[None] / 127.5 - 1
-        posterior = self._pipeline.vae.encode(pixels.to(self._dtype)).latent_dist
-        spread, noise = (torch.randn(posterior.mean.shape, generator=random).to(self._device) for _ in range(2))
-        latent = (posterior.mean + posterior.std * spread) * self._pipeline.vae.config.scaling_factor
-        kept = float(self._scheduler.alphas_cumprod[self._timesteps[0]])
-        return kept**0.5 * latent + (1 - kept) ** 0.5 * noise
+    def _encode(self, image: Tensor, noise: Tensor) -> Tensor:
+        """uint8 H x W x 3 to a latent, 1 x C x h x w, with as much noise as the first step expects."""
+        vae, (spread, added) = self._pipeline.vae, noise
+        posterior = vae.encode((image.permute(2, 0, 1)[None] / 127.5 - 1).to(self._dtype)).latent_dist
+        latent = (posterior.mean + posterior.std * spread) * vae.config.scaling_factor
+        return self._signal_kept**0.5 * latent + (1 - self._signal_kept) ** 0.5 * added
 
-    def _guide(self, requests: Sequence[Request], latents: Tensor) -> Tensor:
-        guide = torch.stack([request.guide for request in requests]).to(self._device, self._dtype)
+    def _decode(self, latent: Tensor) -> Tensor:
+        vae = self._pipeline.vae
+        return vae.decode((latent / vae.config.scaling_factor).to(self._dtype), return_dict=False)[0].float()
+
+    def _guide(self, guide: Tensor, image_size: Sequence[int], latents: Tensor) -> Tensor:
+        guide = guide.to(self._dtype)
         if not self._depth:
             return guide
         with torch.autocast(self._device.type, self._dtype, enabled=not self.is_float32):
             depth = self._depth(guide).predicted_depth[:, None].float()
-        size = requests[0].image.shape[:2] if self._controlnet else latents.shape[2:]
+        size = image_size if self._controlnet else latents.shape[2:]
         depth = functional.interpolate(depth, size, mode="bicubic")
         farthest, nearest = depth.amin((2, 3), keepdim=True), depth.amax((2, 3), keepdim=True)
         depth = (depth - farthest) / (nearest - farthest).clamp(min=1e-30)  # a constant depth is no 0/0
         return (depth.expand(-1, 3, -1, -1) if self._controlnet else 2 * depth - 1).to(self._dtype)
 
-    def _embed(self, prompt: str, dtype: torch.dtype) -> Tensor:
-        return self._pipeline.encode_prompt(prompt, self._device, 1, False)[0].to(dtype)
+    def _embed(self, prompts: list[str]) -> Tensor:
+        return self._pipeline.encode_prompt(prompts, self._device, 1, False)[0].to(self._dtype)
 
     def _predict_noise(self, latents: Tensor, timestep: Tensor, text: Tensor, guide: Tensor) -> Tensor:
         if not self._controlnet:

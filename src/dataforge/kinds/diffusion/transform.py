@@ -1,7 +1,7 @@
 """Sizes, batches and checks around the sampler."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ from PIL import Image
 from dataforge.errors import SampleError
 from dataforge.hashing import generator
 from dataforge.imaging.geometry import resize_image, resize_label, size_of
-from dataforge.kinds.base import Context, Transform, in_groups
+from dataforge.kinds.base import Context
+from dataforge.kinds.checks import Check
 from dataforge.kinds.diffusion.edges import canny
 from dataforge.kinds.diffusion.sampler import Request, Sampler
+from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
 from dataforge.sample import Sample, paint_label
 from dataforge.settings import Size
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
 _MULTIPLE = 64
 _MOST_PIXELS = 2560 * 2560
 _PIXELS_PER_BATCH = 8 * 960 * 576
-_SAMPLES_THAT_REPAY_COMPILING = 1000
+_SAMPLES_THAT_REPAY_COMPILING = 500
+_LARGEST_BATCH = 32
 _DRAWS = 3  # of noise, while the safety checker flags the result
 
 
@@ -34,16 +37,15 @@ class Prepared(NamedTuple):
     size: Size  # of the image within the padded one
 
 
-class DiffusionTransform(Transform):
+class DiffusionTransform(GroupedTransform[Prepared, list[Prepared]]):
     def __init__(self, settings: "Diffusion", context: Context) -> None:
-        self._settings, self._seed = settings, context.seed
+        self._settings, self.seed = settings, context.seed
         self._lanes = Lanes(context.device, context.threads, count=1)
         on_gpu = self._lanes.on_gpu
         self._sampler = Sampler(settings, self._lanes.device, torch.float16 if on_gpu else torch.float32)
         self._colours = [settings.vocabulary.colour(name) or (0, 0, 0) for name, _ in context.classes]
-        # A power of two divides the usual shard sizes. On a CPU, one image already keeps the cores busy.
-        fitting = _PIXELS_PER_BATCH / math.prod(settings.working_size(context.size))
-        self.batch_size = self._at_once = 2 ** min(5, max(0, round(math.log2(fitting)))) if on_gpu else 1
+        fitting = min(_LARGEST_BATCH, batch_size_for(settings.working_size(context.size), _PIXELS_PER_BATCH))
+        self.batch_size = self._at_once = fitting if on_gpu else 1  # on a CPU, one image already keeps the cores busy
         repays = on_gpu and context.samples >= _SAMPLES_THAT_REPAY_COMPILING
         self._compiles = repays if settings.compile is None else settings.compile
         self._compiled_for: tuple[int, ...] | None = None
@@ -58,16 +60,26 @@ class DiffusionTransform(Transform):
         image = np.pad(resize_image(sample.image, size, Image.Resampling.BICUBIC), rim, "edge")
         if self._settings.control == "controlnet-seg":
             painted = np.pad(paint_label(resize_label(np.asarray(sample.label), size), self._colours), rim, "edge")
-            guide = torch.from_numpy(painted).permute(2, 0, 1) / 255
+            guide = painted.transpose(2, 0, 1) / np.float32(255)
         elif self._settings.control == "controlnet-canny":
-            guide = torch.from_numpy(canny(image)).float().expand(3, -1, -1)
+            guide = np.stack([canny(image)] * 3, dtype=np.float32)
         else:
             guide = self._sampler.depth_input(image)
-        seed = int(generator(self._seed, sample.key, "diffusion", "noise").integers(2**53 - _DRAWS))
-        return Prepared(sample, Request(image, guide, sample.planned, seed), size)
+        seed = int(generator(self.seed, sample.key, "diffusion", "noise").integers(2**53 - _DRAWS))
+        return Prepared(sample, self._sampler.request(image, guide, sample.planned, seed), size)
 
-    def apply(self, batch: Sequence[Prepared], variants: Sequence[str]) -> Iterator[Sample]:
-        return in_groups(batch, lambda one: (one.request.image.shape, one.request.guide.shape), self._imagine)
+    def group_key(self, prepared: Prepared) -> Hashable:
+        return prepared.request.image.shape, prepared.request.guide.shape
+
+    def stage(self, group: list[Prepared]) -> list[Prepared]:
+        """Each request is staged by itself, since a batch may have to shrink."""
+        return group
+
+    def apply_group(self, staged: list[Prepared], variants: Sequence[str]) -> Iterator[list[Sample]]:
+        yield list(self._imagine(staged))
+
+    def check(self) -> Iterator[Check]:
+        yield self._lanes.run(self._sampler.check)
 
     def _imagine(self, group: list[Prepared]) -> Iterator[Sample]:
         results = self._lanes.run(self._sample_in_parts, [one.request for one in group])
@@ -101,7 +113,7 @@ class DiffusionTransform(Transform):
         """uint8 H x W x 3, and the seed that gave it."""
         for draw in range(_DRAWS):
             if draw:
-                request = request._replace(seed=request.seed + 1)
+                request = self._sampler.request(request.image, request.guide, request.prompt, request.seed + 1)
                 image = self._sampler.sample([request])[0]
             if not image.isfinite().all() and not self._sampler.is_float32:
                 with self._sampler.in_float32():

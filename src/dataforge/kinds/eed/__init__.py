@@ -52,7 +52,13 @@ class EED(Kind):
     def identity(self) -> dict[str, Any]:
         return self.values() | self.parameters._asdict() | {"preset": self._preset}
 
-    def load(self, context: Context) -> Transform:
-        from dataforge.kinds.eed.transform import CpuEED, CudaEED
+    def require_gpu_libraries(self) -> None:
+        from dataforge.gpus import cupy_problem
 
-        return (CudaEED if context.device == "cuda" else CpuEED)(self, context)
+        if problem := cupy_problem():
+            raise UsageError(f"On a GPU, --kind eed needs CuPy. {problem} Or use --device cpu.")
+
+    def load(self, context: Context) -> Transform:
+        from dataforge.kinds.eed.transform import EEDTransform
+
+        return EEDTransform(self, context)

@@ -1,13 +1,11 @@
-"""out[x, y] = in[x + dx, y + dy], with one shift per cell that keeps the cell's box inside the image."""
+"""Draws each sample's cells and shifts, and moves its image and label."""
 
 import dataclasses
 
-import numpy as np
-from dataforge_kernels.cells import move_runs
-
 from dataforge.hashing import generator
+from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Transform
-from dataforge.kinds.cells import draw_cells, merge_boxes, row_runs
+from dataforge.ops import shuffle
 from dataforge.sample import Sample
 
 
@@ -18,23 +16,9 @@ class ShuffleTransform(Transform):
 
     def prepare(self, sample: Sample) -> Sample:
         """Needs no device, so all of it runs on the decoding threads."""
-        height, width = sample.image.shape[:2]
-        random = generator(self.seed, sample.key, "shuffle")
-        sites, cells = draw_cells(random, self.n, width, height)
-        run_cells, run_boxes = row_runs(cells, split_every=width)
-        present, boxes = merge_boxes(run_cells, run_boxes)
-        shifts = np.zeros((self.n, 2), np.int64)  # a cell that holds no pixel stays
-        shifts[present] = random.integers(-boxes[:, :2], (width, height) - boxes[:, 2:])
-        ends = run_boxes[:, 3] * width + run_boxes[:, 2] + 1
-        offsets = (shifts @ (1, width))[run_cells]
-
-        def moved(pixels: np.ndarray, channels: int) -> np.ndarray:
-            target = np.empty(pixels.shape, np.uint8)
-            move_runs(pixels.ravel(), target.ravel(), ends * channels, offsets * channels)
-            return target
-
+        draw = shuffle.draw(generator(self.seed, sample.key, "shuffle"), size_of(sample.image), self.n)
         return sample.replace(
-            image=moved(sample.image, 3),
-            label=None if sample.label is None else moved(sample.label, 1),
-            drawn={"sites": sites.tolist(), "shifts": shifts.tolist()},
+            image=shuffle.render_arrays(sample.image, draw.runs),
+            label=None if sample.label is None else shuffle.render_arrays(sample.label, draw.runs),
+            drawn={"sites": draw.sites.tolist(), "shifts": draw.shifts.tolist()},
         )

@@ -2,10 +2,11 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from dataforge.errors import UsageError
 from dataforge.kinds.base import Context, Kind, Say, Transform
+from dataforge.ops.adain import MIN_SIDE
 from dataforge.settings import option
 
 if TYPE_CHECKING:
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from dataforge.kinds.voronoi.weights import Weights
     from dataforge.sample import DatasetInfo
 
-MIN_SIDE = 16  # below this the deepest layer has one pixel, which cannot be reflected
 _STYLE_SIZE = 512
 
 
@@ -34,6 +34,9 @@ class Voronoi(Kind):
     alpha: float = option(1.0, "The strength of the style.", low=0, high=1)
     style_size: int = option(_STYLE_SIZE, "Paintings' shorter side; 0 keeps their size.", low=0, high=4096)
     scale: int = option(1, "Stylize at this many times the size, then scale back.", low=1, high=8)
+    precision: Literal["float32", "mixed"] | None = option(
+        None, "mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."
+    )
 
     weights: "Weights | None" = None
     paintings: "Paintings | None" = None
@@ -69,7 +72,9 @@ class Voronoi(Kind):
     def identity(self) -> dict[str, Any]:
         assert self.weights, "resolve first"
         styles = self.paintings.identity if self.paintings else "built-in"
-        return self.values() | {"stylizer": self.weights.identity, "styles": styles}
+        # Only a precision that was asked for counts: a set may be begun on a GPU and finished on a CPU.
+        values = {name: value for name, value in self.values().items() if name != "precision" or value}
+        return values | {"stylizer": self.weights.identity, "styles": styles}
 
     def needed_paths(self) -> list[Path]:
         return [

@@ -1,12 +1,18 @@
 """Weight files to a `Stylizer`, refusing any other network."""
 
+import hashlib
+import io
 from pathlib import Path
+from typing import Any
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 
 from dataforge.errors import UsageError
-from dataforge.kinds.voronoi.network import Stylizer
+from dataforge.kinds.voronoi.published import VGG19_FILES
+from dataforge.ops.adain.network import Stylizer
+
+_OLD_FORMAT_MARK = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
 
 
 def load_stylizer(files: tuple[Path, ...]) -> Stylizer:
@@ -32,9 +38,26 @@ def load_stylizer(files: tuple[Path, ...]) -> Stylizer:
 
 def _read(file: Path) -> dict[str, torch.Tensor]:
     try:
-        state = torch.load(file, "cpu", weights_only=True) if file.suffix == ".pth" else load_file(file)
+        state = _unpickle(file.read_bytes()) if file.suffix == ".pth" else load_file(file)
         return {key: value for key, value in state.items() if isinstance(value, torch.Tensor)}
     except Exception:  # unpickling arbitrary bytes raises nearly any type
+        with file.open("rb") as opened:
+            if _OLD_FORMAT_MARK in opened.read(32):
+                raise UsageError(
+                    f"{file} is not the published file, and has PyTorch's format from before 1.6, which PyTorch "
+                    f"{torch.__version__} did not read safely. If you trust it, save it in today's format: "
+                    "torch.save(torch.load(FILE, weights_only=False), FILE). Else download it again."
+                ) from None
         raise UsageError(
             f"{file} holds no weights. If it is a saved web page or was cut short, download it again."
         ) from None
+
+
+def _unpickle(data: bytes) -> dict[str, Any]:
+    """The published files have a format that newer PyTorch reads only by running it. Their bytes alone are trusted."""
+    published = hashlib.sha256(data).hexdigest() in VGG19_FILES.values()
+    return torch.load(io.BytesIO(data), "cpu", weights_only=not published)
+
+
+def as_safetensors(file: Path) -> bytes:
+    return save({key: value.contiguous().clone() for key, value in _read(file).items()})

@@ -14,7 +14,7 @@ from dataforge.files import list_files
 from dataforge.hashing import digest
 from dataforge.imaging.decode import MAX_PIXELS, decode_picture, open_picture
 from dataforge.imaging.geometry import centre_crop, resize_image, size_of, upright, with_shorter_side
-from dataforge.kinds.voronoi import MIN_SIDE
+from dataforge.ops.adain import MIN_SIDE
 from dataforge.settings import Size
 
 _LARGE = 24_000_000  # pixels. Larger JPEGs are decoded at a fraction of their size, and no style is larger

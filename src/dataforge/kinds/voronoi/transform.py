@@ -1,82 +1,171 @@
-"""Draws each sample's cells and styles, and has them painted."""
+"""Draws each sample's cells and styles, and has them rendered in a precision and a size of pass that work."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
+from dataforge_kernels.cells import cell_map
 
 from dataforge.errors import SampleError
 from dataforge.hashing import generator
 from dataforge.imaging.decode import MAX_PIXELS
-from dataforge.kinds.base import Context, Transform
-from dataforge.kinds.cells import draw_cells
+from dataforge.imaging.geometry import size_of
+from dataforge.kinds.base import Context
+from dataforge.kinds.checks import Check, small_picture
+from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
-from dataforge.kinds.voronoi.painter import NotFiniteError, Painter
 from dataforge.kinds.voronoi.styles import built_in_styles, painted_styles
+from dataforge.ops.adain.blocks import plan
+from dataforge.ops.adain.draw import Draw, draw
+from dataforge.ops.adain.network import adain, statistics
+from dataforge.ops.adain.render import AdaIN, mixed_dtype
+from dataforge.ops.staging import Staged, channels_first, download, stacked
 from dataforge.sample import Sample
 
 if TYPE_CHECKING:
     from dataforge.kinds.voronoi import Voronoi
 
+_PIXELS_PER_BATCH = 2 << 20
 _SMALLEST_BUDGET = 64
+_OVERFLOWS_IN_A_ROW = 3  # after which 16 bits are given up
+# Far below what rounding costs, and far above what a wrong computation reaches.
+_LEAST_DECIBELS = {torch.float32: 35, torch.float16: 35, torch.bfloat16: 25}
 
 
 class Drawn(NamedTuple):
     sample: Sample
-    planes: np.ndarray  # H x W: the index into `styles` of each pixel, or -1
-    styles: list[np.ndarray]
+    draw: Draw
 
 
-class VoronoiTransform(Transform):
+class StagedGroup(NamedTuple):
+    group: list[Drawn]
+    budget: int  # that it was planned for
+    arrays: Staged  # the images and their plan
+
+
+class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
     def __init__(self, settings: "Voronoi", context: Context) -> None:
         assert settings.weights, "resolve first"
-        self._settings, self._seed = settings, context.seed
+        self._settings, self.seed, self._warn = settings, context.seed, context.warn
         self._lanes = Lanes(context.device, context.threads)
-        network = settings.weights.load()
-        precisions = [torch.float16, torch.float32] if self._lanes.on_gpu else [torch.float32]
-        self._painters = [Painter(network, self._lanes.device, dtype) for dtype in precisions]
+        self._network = settings.weights.load()
+        mixed = self._lanes.on_gpu if settings.precision is None else settings.precision == "mixed"
+        dtype = mixed_dtype(self._lanes.device) if mixed else torch.float32
+        if mixed and dtype == torch.float32:
+            context.warn("This CPU is not fast at bfloat16, so --precision mixed computes in float32.")
+        # The first is used, and the last when that overflows.
+        dtypes = [dtype, torch.float32] if dtype == torch.float16 else [dtype]
+        self._stylizers = [AdaIN(self._network, self._lanes.device, one) for one in dtypes]
+        self._budget, self._overflows = self._stylizers[0].budget, 0
+        if self._lanes.on_gpu:
+            self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH // settings.scale**2)
         if settings.paintings:
-            measure = functools.partial(self._lanes.run, self._carefully, Painter.measure)
-            model = f"{settings.weights.identity} {precisions[0]}"
-            self._styles = painted_styles(settings.paintings, measure, model, context.warn)
+            model = f"{settings.weights.identity} {dtype}"
+            self._styles = painted_styles(settings.paintings, self.measure, model, context.warn)
         else:
             self._styles = built_in_styles()
 
+    def measure(self, painting: np.ndarray) -> np.ndarray:
+        """The style of a uint8 H x W x 3 picture."""
+        staged = Staged(painting[None], self._lanes.device)
+
+        def measured(stylizer: AdaIN) -> np.ndarray | None:
+            styles, finite = stylizer.measure(channels_first(staged.upload()), self._budget)
+            return styles[0].cpu().numpy() if finite else None
+
+        return self._lanes.run(self._with_fallbacks, measured)
+
     def prepare(self, sample: Sample) -> Drawn:
-        settings = self._settings
-        height, width = sample.image.shape[:2]
-        if width * height * settings.scale**2 > MAX_PIXELS:
+        settings, size = self._settings, size_of(sample.image)
+        if size.width * size.height * settings.scale**2 > MAX_PIXELS:
             raise SampleError(f"at --scale {settings.scale} it is over the limit of {MAX_PIXELS // 10**6} MP")
-        random = generator(self._seed, sample.key, "voronoi")
-        sites, cells = draw_cells(random, settings.n, width, height)
-        stylized = random.random(settings.n) < settings.p
-        names, styles = [""] * settings.n, []
-        for cell in np.flatnonzero(stylized).tolist():
+        names = [""] * settings.n
+
+        def draw_style(cell: int) -> np.ndarray:
             # A generator per cell, so that a bad painting changes no other cell's draw.
-            names[cell], style = self._styles.draw(generator(self._seed, sample.key, "voronoi", cell))
-            styles.append(style)
-        planes = cells if stylized.all() else np.where(stylized, stylized.cumsum() - 1, -1).astype(np.int32)[cells]
-        return Drawn(sample.replace(drawn={"sites": sites.tolist(), "styles": names}), planes, styles)
+            names[cell], style = self._styles.draw(generator(self.seed, sample.key, "voronoi", cell))
+            return style
 
-    def apply_one(self, prepared: Drawn) -> Sample:
-        sample, planes, styles = prepared
-        if planes.max() < 0:
-            return sample
-        arguments = sample.image, planes, np.stack(styles), self._settings.alpha, self._settings.scale
-        return sample.replace(image=self._lanes.run(self._carefully, Painter.paint, *arguments))
+        drawn = draw(generator(self.seed, sample.key, "voronoi"), size, settings.n, settings.p, draw_style)
+        return Drawn(sample.replace(drawn={"sites": drawn.sites.tolist(), "styles": names}), drawn)
 
-    def _carefully(self, method: Callable[..., np.ndarray], *arguments: object) -> np.ndarray:
-        """Goes on in smaller passes when memory runs out, and in float32 when half precision overflows."""
-        for painter in self._painters:
-            while True:
-                try:
-                    return method(painter, *arguments)
-                except NotFiniteError:
-                    break
-                except torch.OutOfMemoryError:
-                    if painter.budget <= _SMALLEST_BUDGET:
-                        raise
-                    painter.budget //= 2
-        raise SampleError("the stylizer gives NaN or infinity for it, in float32 too. Check --stylizer")
+    def group_key(self, prepared: Drawn) -> Hashable:
+        return prepared.sample.image.shape
+
+    def stage(self, group: list[Drawn]) -> StagedGroup:
+        images, budget = stacked([one.sample.image for one in group]), self._budget
+        planned = plan([one.draw for one in group], size_of(images[0]), self._settings.scale, budget)
+        return StagedGroup(group, budget, Staged((images, planned), self._lanes.device))
+
+    def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
+        def rendered(stylizer: AdaIN) -> np.ndarray | None:
+            arrays = staged.arrays if staged.budget <= self._budget else self.stage(staged.group).arrays
+            return _rendered(stylizer, arrays, self._settings.alpha)
+
+        images = self._lanes.run(self._with_fallbacks, rendered)
+        yield [one.sample.replace(image=image) for one, image in zip(staged.group, images)]
+
+    def _with_fallbacks(self, work: Callable[[AdaIN], np.ndarray | None]) -> np.ndarray:
+        """Goes on in smaller passes when memory runs out, and in float32 when `work` overflows and so gives None."""
+        first, last = self._stylizers[0], self._stylizers[-1]
+        result = self._within_memory(functools.partial(work, first))
+        self._overflows = self._overflows + 1 if result is None else 0
+        if result is None and first is not last:
+            self._warn("The stylizer overflows in 16 bits on some images, which are made in float32 instead.")
+            if self._overflows >= _OVERFLOWS_IN_A_ROW:
+                self._stylizers = [last]
+            result = self._within_memory(functools.partial(work, last))
+        if result is None:
+            raise SampleError("the stylizer gives NaN or infinity for it, in float32 too. Check --stylizer")
+        return result
+
+    def _within_memory(self, work: Callable[[], np.ndarray | None]) -> np.ndarray | None:
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                if self._budget <= _SMALLEST_BUDGET:
+                    raise
+                self._budget //= 2
+
+    def check(self) -> Iterator[Check]:
+        """Against the plain network. If only 16 bits fail, they are given up."""
+        image, paintings = small_picture(), [small_picture(number, 32, 32) for number in (1, 2)]
+        sites = np.array([[20.0, 20.0], [70.0, 50.0]])
+        expected, styles = self._plain_stylization(image, sites, paintings)
+        planned = plan([Draw(sites, dict(enumerate(styles)))], size_of(image), 1, self._budget)
+        staged = Staged((image[None], planned), self._lanes.device)
+        while True:
+            stylizer = self._stylizers[0]
+            found = self._lanes.run(_rendered, stylizer, staged, 1.0)
+            name, least = str(stylizer.dtype).replace("torch.", "AdaIN in "), _LEAST_DECIBELS[stylizer.dtype]
+            check = Check(name, np.nan, least) if found is None else Check.compare(name, found[0], expected, least)
+            if check.passed or len(self._stylizers) == 1:
+                yield check
+                return
+            self._warn(f"{check}, so this GPU computes in float32.")
+            self._stylizers = self._stylizers[1:]
+
+    @torch.no_grad()
+    def _plain_stylization(
+        self, image: np.ndarray, sites: np.ndarray, paintings: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """By PyTorch's own layers on the CPU: the image with a painting in each cell, and the paintings' styles."""
+        height, width = image.shape[:2]
+        content, style = (
+            self._network.encoder(channels_first(torch.from_numpy(pictures)) / 255)
+            for pictures in (image[None], np.stack(paintings))
+        )
+        decoded = self._network.decoder(adain(content, style))[:, :, :height, :width]
+        stylized = download((decoded.clamp(0, 1) * 255).round())  # paintings x H x W x 3
+        pieced = np.take_along_axis(stylized, cell_map(sites, width, height)[None, :, :, None], 0)[0]
+        return pieced, torch.stack(statistics(style), 1).flatten(2).numpy()
+
+
+def _rendered(stylizer: AdaIN, arrays: Staged, alpha: float) -> np.ndarray | None:
+    images, planned = arrays.upload()
+    result, finite = stylizer.render(channels_first(images), planned, alpha)
+    pixels = download(result)
+    return pixels if finite else None

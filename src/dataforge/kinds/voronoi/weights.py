@@ -1,6 +1,7 @@
 """Finding, downloading and identifying a stylizer's weights. The built-in ones need no PyTorch for that."""
 
 import dataclasses
+import hashlib
 import http.client
 import os
 import shutil
@@ -12,15 +13,11 @@ from dataforge.errors import UsageError
 from dataforge.files import ASSETS, cache_folder, written_whole
 from dataforge.hashing import digest, file_digest
 from dataforge.kinds.base import Say
+from dataforge.kinds.voronoi.published import VGG19_FILES, VGG19_URL
 
 if TYPE_CHECKING:
-    from dataforge.kinds.voronoi.network import Stylizer
+    from dataforge.ops.adain.network import Stylizer
 
-VGG19_URL = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
-VGG19_FILES = {
-    "vgg_normalised.pth": "804ca2835ecf7539f0cd2a7ac3c18ce81e6f8468969ae7117ac0c148d286bb4a",
-    "decoder.pth": "379ca41d59f3a37eed3599bbbc2560c19da5c458870a5ffd3a9dd41aa88f9472",
-}
 COMPACT = ASSETS / "compact-stylizer.safetensors"
 
 
@@ -38,27 +35,43 @@ class Weights:
 def find_weights(stylizer: str, say: Say) -> Weights:
     files: tuple[Path, ...]
     if stylizer == "compact":
-        return Weights((), _identity((COMPACT,)))
+        return Weights((), _identity([file_digest(COMPACT)]))
     if stylizer == "vgg19":
-        files = tuple(_download(name, sha256, say) for name, sha256 in VGG19_FILES.items())
-    else:
-        path = Path(stylizer).expanduser().absolute()
-        files = tuple(path / name for name in VGG19_FILES) if path.is_dir() else (path,)
+        files = tuple(_as_safetensors(_download(name, sha256, say)) for name, sha256 in VGG19_FILES.items())
+        return Weights(files, _identity(list(VGG19_FILES.values())))
+    path = Path(stylizer).expanduser().absolute()
+    files = tuple(path / name for name in VGG19_FILES) if path.is_dir() else (path,)
     if missing := [file for file in files if not file.is_file()]:
         raise UsageError(
             f"{missing[0]} does not exist. --stylizer takes vgg19, compact, a safetensors file, "
             f"or a folder with {' and '.join(VGG19_FILES)}."
         )
-    weights = Weights(files, _identity(files))
+    weights = Weights(files, _identity([file_digest(file) for file in files]))
     weights.load()  # refuses other networks before any work
     return weights
 
 
-def _identity(files: tuple[Path, ...]) -> str:
+def _identity(hashes: list[str]) -> str:
     """By content, so that the same weights are the same job wherever they lie."""
-    hashes = [file_digest(file) for file in files]
     name = {(file_digest(COMPACT),): "compact", tuple(VGG19_FILES.values()): "vgg19"}.get(tuple(hashes), "custom")
     return f"{name}:{digest(hashes)[:16]}"
+
+
+def _as_safetensors(published: Path) -> Path:
+    """A copy that workers read without unpickling. Its name holds its own hash, so a damaged one is made again."""
+    for copy in published.parent.glob(f"{published.stem}-*.safetensors"):
+        if copy.stem == f"{published.stem}-{file_digest(copy)[:16]}":
+            return copy
+    from dataforge.kinds.voronoi.loading import as_safetensors
+
+    data = as_safetensors(published)
+    copy = published.with_name(f"{published.stem}-{hashlib.sha256(data).hexdigest()[:16]}.safetensors")
+    try:
+        with written_whole(copy) as temporary:
+            temporary.write_bytes(data)
+    except OSError:  # a shared cache may be read-only
+        return published
+    return copy
 
 
 def _download(name: str, sha256: str, say: Say) -> Path:

@@ -12,9 +12,9 @@ from torch.nn.functional import l1_loss, mse_loss
 
 from dataforge.files import written_whole
 from dataforge.kinds.base import Say
-from dataforge.kinds.voronoi.network import Stylizer, adain, statistics
 from dataforge.kinds.voronoi.paintings import Paintings
 from dataforge.kinds.voronoi.weights import find_weights
+from dataforge.ops.adain.network import Stylizer, adain, statistics
 from dataforge.settings import Size
 from dataforge.training.loop import Batch, Losses, Objective
 from dataforge.training.options import StylizerOptions

@@ -1,4 +1,4 @@
-// Runs a one-warp CUDA kernel on the CPU: each lane is a coroutine, and a shuffle lets every other lane catch up.
+// Runs the CUDA kernels on the CPU: each lane is a coroutine, and a shuffle lets every other lane catch up.
 #include <math.h>
 #include <ucontext.h>
 
@@ -12,7 +12,7 @@ using std::min;
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 
-static struct { unsigned x, y, z; } threadIdx, blockIdx;
+static struct { unsigned x, y, z; } threadIdx, blockIdx, blockDim;
 static ucontext_t host, lanes[32];
 static float exchange[2][32];
 static int shuffles[32];
@@ -27,16 +27,20 @@ static float __shfl_sync(unsigned, float value, int from) {
     return exchange[turn][from];
 }
 
-#include "eed.cu"
+#include "kernels.cu"
 
-extern "C" void launch(int across, int down, int images, const float* source, float* target, const float* gaussian,
-                       const float* gather, const float* spread, int height, int width, int strip, float inverse_kappa,
-                       float rate, float momentum) {
+extern "C" void launch_mirror_rims(int blocks, int threads, float* state, const long long* rims, long long count) {
+    blockDim.x = threads;
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
+        for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) mirror_rims(state, rims, count);
+}
+
+extern "C" void launch_eed_step(int blocks, int, const float* source, float* target, const Strip* strips,
+                                const float* tables, float inverse_kappa, float rate, float momentum) {
     static char stacks[32][1 << 16];
     static int running;
-    body = [&] { eed_step(source, target, gaussian, gather, spread, height, width, strip, inverse_kappa, rate, momentum); };
-    for (int block = 0; block < across * down * images; ++block) {
-        blockIdx = {unsigned(block % across), unsigned(block / across % down), unsigned(block / across / down)};
+    body = [&] { eed_step(source, target, strips, tables, inverse_kappa, rate, momentum); };
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
         for (int lane = 0; lane < 32; ++lane) {
             getcontext(&lanes[lane]);
             lanes[lane].uc_stack = {stacks[lane], 0, sizeof stacks[lane]};

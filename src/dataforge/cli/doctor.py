@@ -1,0 +1,39 @@
+"""`dataforge doctor`."""
+
+import json
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal
+
+from dataforge.cli.printing import print_table, show
+from dataforge.errors import DataforgeError, counted
+
+
+def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Check this installation and its GPUs, and say what to install. Paste the output into a bug report."""
+    from dataforge.tools.doctor import diagnose
+
+    found = diagnose()
+    if as_json:
+        print(json.dumps(found, indent=1))
+    else:
+        show(", ".join(f"{name} {version or 'missing'}" for name, version in found["versions"].items()))
+        show(found["system"])
+        vectors = f"{found['vector_bits']}-bit vectors" + " and bfloat16" * found["bfloat16"]
+        show(f"CPU: {counted(found['cores'], 'core')} with {vectors}, {decimal(found['memory'])} of memory")
+        show(f"GPU: {'; '.join(found['gpus'])}. {found['usable_gpus']} usable" if found["gpus"] else "GPU: none")
+        driver = f"the driver runs up to {found['driver_cuda']}" if found["driver_cuda"] else "no NVIDIA driver"
+        show(f"CUDA: PyTorch is built for {found['pytorch_cuda'] or 'none'}; {driver}")
+        show(
+            "Extras: " + "; ".join(f"{name}: {has or 'not installed'}" for name, has in found["extras"].items()) + "\n"
+        )
+        rows = [
+            (check["kind"], check["device"], "ok" if check["passed"] else "FAILED", check["result"])
+            for check in found["checks"]
+        ]
+        print_table(["kind", "device", "check", ""], rows, text_columns=4)
+        for advice in found["advice"]:
+            show(f"\n{advice}")
+    if failed := sum(not check["passed"] for check in found["checks"]):
+        raise DataforgeError(f"{counted(failed, 'check')} failed.")

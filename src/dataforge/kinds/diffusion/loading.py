@@ -1,0 +1,54 @@
+"""Loads the networks that `models` has found."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from unittest import mock
+
+import diffusers
+import torch
+import transformers
+
+from dataforge.hub import loading
+from dataforge.kinds.diffusion.models import Folder, Models
+
+
+class Networks(NamedTuple):
+    pipeline: Any
+    controlnet: Any  # or None
+    depth: Any  # or None
+    depth_processor: Any
+
+
+def load_networks(models: Models, dtype: torch.dtype) -> Networks:
+    for logging in (diffusers.utils.logging, transformers.utils.logging):
+        logging.disable_progress_bar()
+    library: Any = diffusers
+
+    def load(network: Any, folder: Folder) -> Any:
+        return network.from_pretrained(folder.path, dtype=dtype, variant=folder.variant)
+
+    remedy = "Check --model and --controlnet, or download them with `dataforge fetch`."
+    with loading("the diffusion models", remedy), _old_processor_names():
+        if not models.controlnet:
+            pipeline = load(library.StableDiffusionDepth2ImgPipeline, models.model)
+            return Networks(pipeline, None, pipeline.depth_estimator, pipeline.feature_extractor)
+        pipeline = load(library.StableDiffusionPipeline, models.model)
+        controlnet = load(library.ControlNetModel, models.controlnet)
+        if not models.depth_model:
+            return Networks(pipeline, controlnet, None, None)
+        depth = load(transformers.AutoModelForDepthEstimation, models.depth_model)
+        return Networks(
+            pipeline, controlnet, depth, transformers.AutoImageProcessor.from_pretrained(models.depth_model.path)
+        )
+
+
+@contextlib.contextmanager
+def _old_processor_names() -> Iterator[None]:
+    """An older pipeline names a `FeatureExtractor`, which diffusers looks up and transformers no longer has."""
+    renamed = {
+        "DPTFeatureExtractor": transformers.DPTImageProcessor,
+        "CLIPFeatureExtractor": transformers.CLIPImageProcessor,
+    }
+    with mock.patch.multiple("transformers", create=True, **renamed):
+        yield

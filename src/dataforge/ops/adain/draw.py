@@ -1,0 +1,20 @@
+"""What is random about one image's stylization."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dataforge.ops.cells import draw_sites
+from dataforge.settings import Size
+
+
+class Draw(NamedTuple):
+    sites: np.ndarray  # n x 2, as x and y
+    styles: dict[int, np.ndarray]  # by cell, for those that are stylized: 2 x C, the features' means and deviations
+
+
+def draw(random: np.random.Generator, size: Size, n: int, p: float, draw_style: Callable[[int], np.ndarray]) -> Draw:
+    """Each of `n` cells is stylized with chance `p`. `draw_style` is given the number of each that is."""
+    sites = draw_sites(random, size, n)
+    return Draw(sites, {cell: draw_style(cell) for cell in np.flatnonzero(random.random(n) < p).tolist()})

@@ -1,0 +1,1 @@
+"""Edge-enhancing diffusion. It draws nothing. `docs/kinds.md` has the formulas."""
