@@ -154,6 +154,8 @@ def _convolve(
         current, following = tiles[max(first, 0) : first + group], tiles[first + group : first + 2 * group]
         for index in range(len(current)):
             _transform_input(source, buffers, index)
+            if filters.width <= 32:  # wider layers hide the wait behind their products
+                _prefetch_tile(target, filters, current[index])
         for index in range(len(following)):
             block, top, left = _place_of(following[index], target, filters)
             _find_window(source, layout, filters.upsamples, block, top, left, buffers.windows[index])
@@ -328,6 +330,14 @@ def _offset(target: np.ndarray, filters: Filters, block: int, top: int, left: in
     """Where in `target` the pixel lies that was at `top` and `left` before pooling."""
     _, height, width, channels = target.shape
     return ((block * height + (top >> filters.pools)) * width + (left >> filters.pools)) * channels
+
+
+@_step
+def _prefetch_tile(target: np.ndarray, filters: Filters, tile: int) -> None:
+    """A line must be in the cache before it can be written."""
+    block, top, left = _place_of(tile, target, filters)
+    for row in range(top, top + TILE):
+        prefetch(target, _offset(target, filters, block, row, left), (TILE >> filters.pools) * target.shape[3])
 
 
 @_step

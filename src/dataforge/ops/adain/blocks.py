@@ -53,6 +53,7 @@ class Blocks(NamedTuple):
     counts: tuple[int, ...]  # how many of them each map needs
     cells: Array  # which of the plan's cells each block belongs to
     images: Array
+    places: Array  # in the grid of blocks, counted row by row through all the images
     rows: Array
     columns: Array
     neighbours: Array  # 3 x 3 x blocks: the index of the block above to the left, and so on. Its own if none is stored
@@ -135,7 +136,9 @@ def _list_blocks(
     rows, columns, cell_of = rows[order], columns[order], cell_of[order]
     on_edges = map(np.flatnonzero, (rows == 0, rows == height - 1, columns == 0, columns == width - 1))
     edges = [Edge(blocks, tuple(np.searchsorted(blocks, counts).tolist())) for blocks in on_edges]
-    return Blocks(counts, cell_of, image_of_cell[cell_of - 1], rows, columns, neighbours, distances[order], edges)
+    images = image_of_cell[cell_of - 1]
+    places = (images * height + rows) * width + columns
+    return Blocks(counts, cell_of, images, places, rows, columns, neighbours, distances[order], edges)
 
 
 def even_share(total: int, most: int) -> int:

@@ -78,6 +78,7 @@ class AdaIN:
         original, scale = _as_rgbx(images), plan.scale  # N x H x W x 4
         _, height, width, _ = original.shape
         features, means, deviations = self._encode(_enlarged(original, scale), plan.budget, checks)
+        features = _in_blocks(features, BLOCK // _STRIDE)
         painted = self._decode(features, means, deviations, plan, alpha, checks)[:, : scale * height, : scale * width]
         del features
         if scale > 1:
@@ -116,29 +117,27 @@ class AdaIN:
     def _decode(
         self, features: Tensor, means: Tensor, deviations: Tensor, plan: Plan, alpha: float, checks: list[Tensor]
     ) -> Tensor:
-        """uint8 N x H x W x 4 in whole blocks, with 0 where no cell is stylized."""
-        feature_blocks, owner_blocks = _in_blocks(features, BLOCK // _STRIDE), _in_blocks(plan.owners[..., None], BLOCK)
-        count, rows, columns = owner_blocks.shape[:3]
+        """From features in blocks: uint8 N x H x W x 4 in whole blocks, with 0 where no cell is stylized."""
+        owner_blocks = _in_blocks(plan.owners[..., None], BLOCK)
         decoded_size = Size(*(math.ceil(side / _STRIDE) * _STRIDE for side in plan.size))
         # A pixel's four bytes are handled as one int32. Only its own cell adds anything to it.
-        canvas = features.new_zeros(count * rows * columns, BLOCK, BLOCK, 1, dtype=torch.int32)
+        canvas = torch.zeros_like(owner_blocks, dtype=torch.int32)
         for blocks in plan.passes:
             styles = plan.styles[blocks.cells - 1]  # blocks x 2 x C
             gains = alpha * styles[:, 1] / deviations[blocks.images] + (1 - alpha)
             offsets = alpha * styles[:, 0] + (1 - alpha) * means[blocks.images]
-            restyled = feature_blocks[blocks.images, blocks.rows, blocks.columns]  # blocks x 4 x 4 x C
+            restyled = features.index_select(0, blocks.places)  # blocks x 4 x 4 x C
             torch.addcmul(offsets[:, None, None], restyled, gains[:, None, None], out=restyled)
 
             grey_levels = self._convolutions.decode(restyled, blocks, decoded_size, checks)  # touched x 32 x 32 x 4
             checks.append(grey_levels.sum(dtype=torch.float32))
             pixels = grey_levels.clamp_(0, 255).round_().to(torch.uint8).view(torch.int32)  # touched x 32 x 32 x 1
-            cell, image, row, column = (
-                values[: len(pixels)] for values in (blocks.cells, blocks.images, blocks.rows, blocks.columns)
-            )
-            owned = owner_blocks[image, row, column] == cell.to(plan.owners.dtype)[:, None, None, None]
-            canvas.index_add_(0, (image * rows + row) * columns + column, pixels.mul_(owned))
-        pieced = canvas.view(count, rows, columns, BLOCK, BLOCK).transpose(2, 3)
-        return pieced.reshape(count, rows * BLOCK, columns * BLOCK, 1).view(torch.uint8)
+            cells, places = blocks.cells[: len(pixels)].to(plan.owners.dtype), blocks.places[: len(pixels)]
+            owned = owner_blocks.index_select(0, places) == cells[:, None, None, None]
+            canvas.index_add_(0, places, pixels.mul_(owned))
+        count, height, width = plan.owners.shape
+        pieced = canvas.view(count, height // BLOCK, width // BLOCK, BLOCK, BLOCK).transpose(2, 3)
+        return pieced.reshape(count, height, width, 1).view(torch.uint8)
 
 
 def _as_rgbx(images: Tensor) -> Tensor:
@@ -183,8 +182,8 @@ def _windows(height: int, width: int, budget: int) -> Iterator[tuple[tuple[slice
 
 
 def _in_blocks(maps: Tensor, side: int) -> Tensor:
-    """N x H x W x C as N x rows x columns x side x side x C."""
-    return maps.unflatten(2, (-1, side)).unflatten(1, (-1, side)).transpose(2, 3)
+    """N x H x W x C to blocks x side x side x C, row by row through all the images."""
+    return maps.unflatten(2, (-1, side)).unflatten(1, (-1, side)).transpose(2, 3).flatten(0, 2).contiguous()
 
 
 def _all_finite(checks: list[Tensor]) -> Tensor:
