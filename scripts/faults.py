@@ -1,11 +1,13 @@
 """Breaks `dataforge generate` at random, and checks that after at most one rerun its shards are an undisturbed run's.
 
-    python scripts/faults.py --trials 104 --seed 0
+    python scripts/faults.py --trials 104 --sequences 1000 --seed 0
 
+The sequences are those of `folder_trials.py`. A trial or a sequence counts only if its fault struck.
 As root, a full disk is a small tmpfs. Otherwise it is a limit on file sizes, with `--workers 0`.
 """
 
 import contextlib
+import itertools
 import os
 import random
 import resource
@@ -19,13 +21,19 @@ from pathlib import Path
 import psutil
 import typer
 from benchmarking import command, make_input, workspace
+from folder_trials import Trial
 from local_cluster import LocalCluster, local_cluster
 
 from dataforge.hashing import file_digest
 from dataforge.settings import Size
 
 SHARDS = 24
+ATTEMPTS = 8
 PATIENCE = 240  # seconds, after which a run counts as hanging
+
+
+class MissedError(Exception):
+    """The run was over before the fault could strike."""
 
 
 class Trials:
@@ -42,9 +50,15 @@ class Trials:
     def run(self, fault: str, seed: int) -> bool:
         """Returns whether a rerun was needed. Raises `AssertionError` if the shards differ after it."""
         self.random.seed(seed)
-        shutil.rmtree(self.output)
-        self.where = ["--address", self.cluster.address] if fault == "node" or self.random.random() < 0.5 else []
-        finished = FAULTS[fault](self)
+        for _ in range(ATTEMPTS):
+            shutil.rmtree(self.output)
+            self.where = ["--address", self.cluster.address] if fault == "node" or self.random.random() < 0.5 else []
+            (self.folder / "log").write_text("")
+            with contextlib.suppress(MissedError):
+                finished = FAULTS[fault](self)
+                break
+        else:
+            raise AssertionError(f"the fault '{fault}' never struck")
         whole = {name: hash for name, hash in self.contents().items() if name.endswith(".tar")}
         assert fault in DAMAGE or whole.items() <= self.expected.items(), "a visible shard is not whole"
         if not finished:
@@ -76,20 +90,28 @@ class Trials:
             own = psutil.Process().children(recursive=True)
             self.random.choice([one for one in own if one.name().startswith("ray::Actor")]).kill()
         assert driver.wait(PATIENCE) == 0, self.log()
-        return True
+        return self._lost_a_worker()
 
     def kill_node(self) -> bool:
         driver = self.under_way()
         self.cluster.kill_node(self.nodes.pop(self.random.randrange(2)))
         assert driver.wait(PATIENCE) == 0, self.log()
         self.nodes.append(self.cluster.add_node())
+        return self._lost_a_worker()
+
+    def _lost_a_worker(self) -> bool:
+        if "was lost in shard" not in self.log():
+            raise MissedError
         return True
 
     def kill_driver(self) -> bool:
         driver = self.under_way()
-        self.orphans += driver.children(recursive=True)
-        driver.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.orphans += driver.children(recursive=True)
+            driver.kill()
         driver.wait()
+        if (self.output / "manifest.json").exists():
+            raise MissedError
         return False
 
     def fill_disk(self) -> bool:
@@ -131,6 +153,8 @@ class Trials:
         first = self.start(*options)
         time.sleep(self.random.uniform(0, 1))
         assert [self.start(*options).wait(PATIENCE), first.wait(PATIENCE)] == [0, 0], self.log()
+        if self.log().count("Worked on") < 2:  # one had finished before the other began
+            raise MissedError
         return True
 
 
@@ -165,7 +189,23 @@ def fault_trials() -> Iterator[Trials]:
                     orphan.kill()
 
 
-def main(trials: int = 104, seed: int = 0) -> None:
+def main(trials: int = 104, sequences: int = 1000, seed: int = 0) -> None:
+    run_sequences(sequences, seed)
+    if trials:
+        run_trials(trials, seed)
+
+
+def run_sequences(count: int, seed: int) -> None:
+    struck, counted, seeds = Counter[str](), 0, itertools.count(seed)
+    while counted < count:
+        with workspace() as folder:
+            faults = Trial(folder, next(seeds)).run()
+        struck += faults
+        counted += bool(faults)
+    print(f"{counted} sequences kept every invariant. Faults that struck: {dict(struck)}", flush=True)
+
+
+def run_trials(trials: int, seed: int) -> None:
     reruns, counts = Counter[str](), Counter[str]()
     with fault_trials() as bench:
         for number in range(trials):

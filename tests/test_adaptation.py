@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 import dataforge
-from dataforge.models import segmenter
+from dataforge.models import inference, segmenter
 from dataforge.settings import Size
 from dataforge.shards.reader import ShardSet
 from dataforge.training.adaptation.features import ClassDistributions, FeatureDistance, shrunk
@@ -86,14 +86,39 @@ def test_rare_classes_are_drawn_by_their_share():
 
 
 @pytest.mark.parametrize(
-    ("layout", "sides", "trusted"),
-    [("cityscapes", False, 48 * 106), ("cityscapes", True, 48 * 104), ("gta5", True, 64 * 106)],
+    ("layout", "method", "trusted"),
+    [
+        ("cityscapes", "daformer", 48 * 106),
+        ("cityscapes", "hrda", 48 * 104),
+        ("cityscapes", "sepico", 51 * 106),
+        ("gta5", "hrda", 64 * 106),
+    ],
 )
-def test_margins_are_only_for_cityscapes_and_padding_never_counts(small_sets, layout, sides, trusted):
+def test_margins_are_only_for_cityscapes_and_padding_never_counts(small_sets, layout, method, trusted):
     crops = TargetCrops(
-        [with_layout(small_sets(), layout)], Augmentation(Size(110, 70), balanced=False), 0, True, sides
+        [with_layout(small_sets(), layout)], Augmentation(Size(110, 70), balanced=False), 0, METHODS[method]
     )
     assert crops(0)["trusted"].sum() == trusted
+
+
+def test_the_teachers_output_does_not_depend_on_how_windows_are_batched(monkeypatch):
+    torch.manual_seed(0)
+    network = segmenter.make_segmenter(segmenter.Architecture("daformer-b0", 5, two_resolutions=True))
+    teacher = Teacher(torch.nn.ModuleDict({"segmenter": network}), 0.99).train()
+    image = torch.rand(2, 3, 128, 128) * torch.linspace(20, 255, 128)[:, None]  # so that rows of windows differ
+    results = []
+    for pixels in (1, 10**9):
+        monkeypatch.setattr(inference, "_PIXELS_PER_BATCH", pixels)
+        results.append(teacher.network["segmenter"](image))
+    assert torch.equal(*results)
+
+
+def test_hrda_averages_its_detail_at_the_heads_stride():
+    def sharp(parts):
+        return (torch.arange(parts.shape[3] // 4) % 2).float().expand(len(parts), 1, parts.shape[2] // 4, -1)
+
+    averaged = inference.sliding(sharp, torch.zeros(1, 3, 64, 64), Size(32, 32), Size(16, 16), Size(16, 16))
+    assert averaged.equal(sharp(torch.zeros(1, 3, 64, 64)))
 
 
 def test_a_cell_needs_three_quarters_of_one_class():
@@ -118,9 +143,9 @@ def test_sepicos_statistics_and_losses(monkeypatch):
     for values, ids in (([1.0, 5.0, 9.0], [0, 1, 255]), ([3.0], [0])):
         distributions.update(torch.tensor([[[values]]]), torch.tensor([[ids]]))
     assert [one.flatten().tolist() for one in distributions.moments()] == [[2, 5], [1, 0]]
-    # One cell v = 2 of class 0: u = (2 * 2 / 2 + 4 * 1 / 8, 2 * 5 / 2). With an ignored cell of 0, the mean v is 1.
+    # One cell v = 2 of class 0: u = (2 * 2 / 2 + 4 * 1 / 8, 2 * 5 / 2). The ignored cell counts for nothing.
     contrast = -2.5 + math.log(math.exp(2.5) + math.exp(5)) + 0.5
-    regulariser = (1 + 2.5 - 2 * math.log(math.exp(1) + math.exp(2.5))) / (2 * math.log(2))
+    regulariser = (2 + 5 - 2 * math.log(math.exp(2) + math.exp(5))) / (2 * math.log(2))
     assert distributions(torch.tensor([[[[2.0, 0]]]]), torch.tensor([[[0, 255]]])) == pytest.approx(
         contrast + regulariser
     )

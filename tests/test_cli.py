@@ -198,6 +198,7 @@ def test_export_never_leaves_its_folder(small_sets, source):
     shutil.copytree(small_sets(), "out")
     receipt = Path(f"out/.dataforge/shards/{ShardSet('out').shards[0].url}.json")
     stored = json.loads(receipt.read_text())
+    del stored["seal"], stored["contents"]
     stored["entries"][0][1] = source.format(here=Path.cwd())
     receipt.write_text(json.dumps(stored))
     Path("root/images").mkdir(parents=True)

@@ -123,3 +123,11 @@ def test_cores_follow_the_slurm_allocation(monkeypatch):
     assert usable_cores() == 1
     with pytest.raises(UsageError, match="Wanted 2 workers with a core each, but 1 are"):
         generate(workers=2)
+
+
+def test_workers_have_the_priority_of_the_command():
+    program = (
+        "import os, dataforge, troubled; "
+        "dataforge.generate(troubled.Troubled(niceness=os.nice(3)), None, 'out', limit=1, resize=8, workers=1)"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ import dataforge
 from dataforge import UsageError
 from dataforge.evaluation import metrics
 from dataforge.evaluation.attacks import STRENGTHS, attacked
-from dataforge.models.checkpoint import load_model, save_model
+from dataforge.evaluation.scoring import Exam
+from dataforge.models.checkpoint import load_model, model_file
 from dataforge.shards.reader import ShardSet
 from dataforge.sources.class_tables import CITYSCAPES_IDS, STREET
 
@@ -27,14 +29,16 @@ TABLE_I = [
 
 
 def evaluate(data, model="factories:colours", **options):
-    report = dataforge.evaluate(data=data, model=model, output="report", quiet=True, **{"device": "cpu"} | options)
+    report = dataforge.evaluate(
+        data=data, model=model, output="report", quiet=True, **{"device": "cpu", "overwrite": True} | options
+    )
     assert json.loads(Path("report/report.json").read_text()) == report
     return report
 
 
 def test_cdsb_gives_every_row_of_the_papers_table():
     for published, texture, shape in TABLE_I:
-        assert round(metrics.cdsb(shape, texture, *metrics.CDSB_NORMS["cityscapes"]), 2) == published
+        assert round(metrics.cdsb(shape, texture, *metrics.PUBLISHED_CDSB["cityscapes"].norms), 2) == published
 
 
 def test_iou_by_hand():
@@ -131,8 +135,67 @@ def test_cdsb_needs_the_right_twins_and_never_borrows_constants(small_sets):
     assert result["cdsb"] == metrics.cdsb(*(evaluate(twin)["results"][0]["miou"] for twin in (shape, texture)), 2, 3)
     with pytest.raises(UsageError, match="--shape needs shards of --kind eed"):
         evaluate(data, shape=texture, texture=shape)
-    with pytest.raises(UsageError, match="other samples"):
+    with pytest.raises(UsageError, match="no twin of --data"):
         evaluate(small_sets(split="val"), shape=shape, texture=texture)
+
+
+def test_the_published_constants_hold_only_for_the_papers_twins():
+    cityscapes()
+    for kind, options in (("original", {}), ("eed", {"steps": 1}), ("shuffle", {})):
+        generate(kind, "in", kind, **options)
+    with pytest.raises(UsageError, match=r"--steps 1, .* 5792"):
+        evaluate("original", shape="eed", texture="shuffle")
+    generate("eed", "in", "eed", overwrite=True)
+    options = {"model": "factories:nineteen_classes", "shape": "eed", "texture": "shuffle"}
+    assert 0 < evaluate("original", **options)["results"][0]["cdsb"] < 1
+    generate("shuffle", "in", "shuffle", n=1, overwrite=True)
+    with pytest.raises(UsageError, match=r"--n 1, .* 128"):
+        evaluate("original", **options)
+    assert evaluate("original", **options, shape_norm=1, texture_norm=1)["results"][0]["cdsb"]
+
+
+def test_a_twin_is_matched_by_what_it_was_made_from():
+    source, noisy = labelled_folder(3), {"corruption": "noise", "level": 0.1}
+    for kind in ("original", "voronoi", "shuffle"):
+        generate(kind, **source, output=kind)
+        generate("corrupt", kind, f"noisy-{kind}", **noisy)
+    generate("corrupt", **source, output="noisy-files", **noisy)
+    shutil.copytree("data", "other")
+    save("other/images/1.png", noise(24, 16, 50))
+    generate("corrupt", "other/images", "noisy-other", labels="other/labels", **noisy)
+
+    def scored(corrupted):
+        results = evaluate(["voronoi", "original"], "factories:three_classes", corrupted=corrupted)["results"]
+        return [result["data"] for result in results if result["robustness"] is not None]
+
+    assert scored("noisy-files") == scored("noisy-original") == ["original"]
+    assert scored("noisy-voronoi") == ["voronoi"]
+    for twin, reason in (("noisy-shuffle", "made from shuffle-128"), ("noisy-other", "other files of the same names")):
+        with pytest.raises(UsageError, match=reason):
+            scored(twin)
+    for name in ("original", "noisy-files"):  # as the first release left them
+        shards = ShardSet(name)
+        dataclasses.replace(shards.manifest, origin=None).write(shards.store)
+    assert scored("noisy-files") == ["original"]
+
+
+def test_a_report_is_replaced_only_by_one_that_has_its_scores(small_sets, monkeypatch):
+    data = small_sets(split="val")
+    evaluate(data, overwrite=False)
+    evaluate(data, overwrite=False, fgsm=True)
+    first = Path("report/report.json").read_bytes()
+    monkeypatch.setattr(Exam, "result", None)  # refusals come before any scoring
+    for options in ({}, {"model": "factories:three_classes", "fgsm": True}):
+        with pytest.raises(UsageError, match="--overwrite"):
+            evaluate(data, overwrite=False, **options)
+    assert Path("report/report.json").read_bytes() == first
+    shutil.rmtree("report")
+    Path("report").mkdir()
+    Path("report/report.json").write_text('{"mine": 1}')
+    with pytest.raises(UsageError, match="not known to be from dataforge"):
+        evaluate(data, overwrite=False)
+    with pytest.raises(UsageError, match="write to"):
+        dataforge.evaluate(data=data, model="factories:colours", output="/proc/self")
 
 
 def test_7_images_on_1_2_or_3_ranks_give_the_same_counts():
@@ -150,7 +213,7 @@ def test_synthia_runs_are_scored_on_16_classes_and_other_classes_are_refused(sma
     generate(input="in")
     path = dataforge.train(data="out", model="segformer-b0", steps=1, output="run", quiet=True)
     model, card = load_model(path)
-    save_model(path, model, dataclasses.replace(card, trained_on=[{"layout": "synthia"}]))
+    path.write_bytes(model_file(model, dataclasses.replace(card, trained_on=[{"layout": "synthia"}])))
     report = evaluate("out", "run")
     scored = [iou for name, iou in report["results"][0]["iou"].items() if name not in ("terrain", "truck", "train")]
     assert report["results"][0]["miou"] == pytest.approx(np.mean([iou for iou in scored if iou is not None]))

@@ -1,5 +1,6 @@
 import pytest
 from faults import fault_trials
+from folder_trials import Trial
 
 
 @pytest.fixture(scope="module")
@@ -14,3 +15,8 @@ def trials():
 )
 def test_shards_equal_an_undisturbed_runs(trials, fault, needs_rerun):
     assert trials.run(fault, seed=1) == needs_rerun
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ordinary_mistakes_lose_nothing_and_leave_nothing_stale(tmp_path, seed):
+    assert Trial(tmp_path, seed).run(), "no fault struck"

@@ -88,3 +88,14 @@ def test_model_format_version_1_opens_and_predicts_as_it_did(name):
     image = (torch.arange(3 * 64 * 64.0) * 7 % 256).view(1, 3, 64, 64)
     expected = np.load(FIXTURES / f"models-v1/{name}.npy")
     assert np.allclose(card.inference.logits(model, image)[0, :, ::16, ::16], expected, rtol=1e-3, atol=1e-4)
+
+
+def test_convolutions_start_as_in_the_authors_code():
+    torch.manual_seed(0)
+    network = make_segmenter(Architecture("daformer-b0", 3))
+    deviations = [
+        [float(module.weight.std()) for module in part.modules() if getattr(module, "groups", 1) > 1]
+        for part in (network.backbone, network.head)
+    ]
+    assert deviations[0] == pytest.approx([0.47] * 8, rel=0.1)
+    assert deviations[1] == pytest.approx([0.0147] * 3, rel=0.1)

@@ -19,6 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from torch.utils.data import DataLoader, RandomSampler
+from torchvision.transforms import v2
 
 from dataforge import DataforgeError, ShardDataset, ShardStream, UsageError
 from dataforge.sample import LabelClass
@@ -93,6 +94,26 @@ def test_items_collate_and_several_folders_are_one(small_sets):
     assert ShardDataset("out")[0].keys() == {"key", "image"}
     with pytest.raises(UsageError, match="cannot be mixed"):
         ShardDataset([small_sets(), "out"])
+
+
+@pytest.mark.parametrize("reader", [ShardDataset, ShardStream])
+def test_torchvisions_transforms_move_the_label_with_the_image(reader):
+    for number in range(4):
+        save(f"images/{number}.png", noise(9, 7, number, (1,), 3).repeat(3, 2))
+        save(f"labels/{number}.png", noise(9, 7, number, (), 3))
+    generate(input="images", labels="labels")
+    data = reader("out", v2.Compose([v2.RandomHorizontalFlip(1), v2.RandomCrop(5)]))
+    for batch in DataLoader(data, 2, num_workers=1):
+        assert batch["label"].shape[1:] == (5, 5)
+        assert batch["image"][:, 0].equal(batch["label"])
+
+
+def test_each_corruption_is_a_configuration_for_datasets():
+    generate("corrupt", **labelled_folder(3), corruption="noise", level=(0.1, 0.35))
+    assert datasets.get_dataset_config_names("out") == ["noise-0.1", "noise-0.35"]
+    found = datasets.load_dataset("out", "noise-0.35", split="train", cache_dir="cache")
+    assert all(np.array_equal(one["image.png"], read("out/noise-0.35")[one["json"]["source"]].image) for one in found)
+    assert len(found) == 3
 
 
 @pytest.mark.parametrize(("workers", "context"), [(0, None), (3, "fork"), (1, "spawn")])

@@ -21,7 +21,7 @@ from dataforge.engine.options import RunOptions
 from dataforge.engine.plan import default_shard_size
 from dataforge.sample import Sample
 from dataforge.settings import Size
-from dataforge.shards.receipt import is_done
+from dataforge.shards.receipt import Provenance, is_done
 from dataforge.shards.store import open_store
 from dataforge.shards.writer import ShardWriter, pack
 from dataforge.sources.source import Record
@@ -146,7 +146,7 @@ def test_the_same_job_several_times_at_once(job):
 
 def test_a_writer_that_loses_the_race_accepts_the_winners_bytes():
     store = open_store("out")
-    loser, winner = writers = [ShardWriter(store, "x.tar", "inputs", run) for run in "ab"]
+    loser, winner = writers = [ShardWriter(store, "x.tar", Provenance("inputs", "", ""), run) for run in "ab"]
     for seed, writer in enumerate(writers):
         writer.add(pack(Sample("k", noise(4, 4, seed)), {"source": "k"}, "png", []))
     assert not tars()

@@ -120,7 +120,7 @@ def test_all_44_come_from_one_decode_and_a_subset_equals_them(monkeypatch):
     source, reads, original = labelled_folder(3), [], FileReader.read
     monkeypatch.setattr(FileReader, "read", lambda *a, **k: reads.append(k["with_image"]) or original(*a, **k))
     results = generate("corrupt", **source)
-    assert len(results) == len(list(Path("out").iterdir())) == 44
+    assert len(results) == len(list(Path("out").glob("*/manifest.json"))) == 44
     assert sum(reads) == 2 * 3  # once for the mean, once for all the corruptions
     measured = json.loads(Path("out/low-pass-7/manifest.json").read_text())["settings"]["mean"]
     assert measured == pytest.approx(np.mean([noise(24, 16, n) for n in range(3)], (0, 1, 2)) / 255, abs=1e-4)

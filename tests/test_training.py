@@ -1,12 +1,15 @@
 import colorsys
+import errno
 import functools
 import math
+import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from helpers import REAL_DEVICES, generate, in_processes, noise, photo, run, save
+from helpers import REAL_DEVICES, generate, in_processes, labelled_folder, noise, photo, run, save
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -129,6 +132,59 @@ def test_other_settings_are_refused_and_a_diverging_run_stops(small_sets):
     with pytest.raises(DataforgeError, match="Lower --lr"):
         train(small_sets(), lr=1e30, overwrite=True)
     assert load_model(Path("run/model.safetensors"))[1].steps == 1
+
+
+def test_a_run_knows_its_data_by_content_and_its_model_stays_until_the_next_is_finished(monkeypatch):
+    source = labelled_folder(4, (64, 64))
+    generate(**source)
+    first = train("out", steps=2).read_bytes()
+    shutil.copytree("out", "renamed")
+    assert train("renamed", steps=2).read_bytes() == first
+    save("data/labels/0.png", noise(64, 64, 99, (), 3))
+    generate(**source)
+    with pytest.raises(UsageError, match=r"(?s)--overwrite.*data: content"):
+        train("out", steps=2)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Progress, "update", mock.Mock(side_effect=KeyboardInterrupt))
+        train("out", steps=2, checkpoint_every=1, overwrite=True)
+    assert Path("run/model.safetensors").read_bytes() == first
+    second = train("out", steps=2, overwrite=True).read_bytes()
+    assert first != second == train("out", "fresh", steps=2).read_bytes() == train("out", steps=2).read_bytes()
+
+
+def zero_the_middle(path):
+    with Path(path).open("r+b") as file:
+        file.seek(Path(path).stat().st_size // 2)
+        file.write(bytes(1 << 20))
+
+
+def test_damage_is_noticed_and_leftovers_go(small_sets):
+    model = train(small_sets(), steps=1).read_bytes()
+    shutil.copytree("run", "copy", ignore=shutil.ignore_patterns(".*"))  # which leaves it as the first release did
+    state = torch.load("copy/state.pt")
+    del state["settings"]["hashes"]
+    torch.save(state, "copy/state.pt")
+    Path("copy/.0123456789abcdef.tmp").write_text("half a checkpoint")
+    assert train(small_sets(), "copy", steps=1).read_bytes() == model
+    assert not list(Path("copy").glob("*.tmp"))
+
+    zero_the_middle("run/state.pt")
+    with pytest.raises(UsageError, match=r"state\.pt is damaged"):
+        train(small_sets(), steps=1)
+    assert Path("run/model.safetensors").read_bytes() == model
+    zero_the_middle("run/model.safetensors")
+    with pytest.raises(UsageError, match="damaged"):
+        load_model(Path("run/model.safetensors"))
+
+
+def test_a_users_settings_stay_and_a_full_disk_is_a_sentence(small_sets, monkeypatch):
+    Path("mine").mkdir()
+    Path("mine/settings.json").write_text('{"theme": "dark"}')
+    with pytest.raises(UsageError, match=r"settings\.json is not known"):
+        train(small_sets(), "mine")
+    monkeypatch.setattr(Path, "write_bytes", mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(DataforgeError, match=r"No space left.*resumes"):
+        train(small_sets(), steps=1)
 
 
 def test_unlabelled_data_and_missing_weights_are_messages(small_sets):

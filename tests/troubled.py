@@ -20,6 +20,8 @@ class Troubled(Kind, Transform):
     seconds: float = 0
     witness: str | None = None  # a folder that gets a file per node and GPU that did any work. Slow until it has three
 
+    niceness: int | None = None  # that its worker must have
+
     def load(self, context):
         return self
 
@@ -29,6 +31,7 @@ class Troubled(Kind, Transform):
 
             Path(self.witness, f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}").touch()
             time.sleep(len(list(Path(self.witness).iterdir())) < 3)
+        assert self.niceness in (None, os.nice(0))
         if sample.key.startswith(self.raises):
             raise ZeroDivisionError
         if sample.key.startswith(self.dies):

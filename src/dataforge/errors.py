@@ -24,6 +24,14 @@ class IncompleteError(DataforgeError):
     """Some samples or shards are missing after a run. The same command resumes."""
 
 
+class StorageError(DataforgeError):
+    """A disk or a server keeps failing, or refuses. That is never a sample's fault."""
+
+    def __init__(self, message: str, denied: bool = False) -> None:
+        super().__init__(message)
+        self.denied = denied
+
+
 def unknown(what: str, name: str, valid: Iterable[str]) -> UsageError:
     """The error for a name that is not among `valid`, with the nearest one that is."""
     names = list(valid)

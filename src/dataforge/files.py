@@ -1,16 +1,23 @@
 """Local files: listing pictures, reading users' text, writing whole, and the cache folder."""
 
 import contextlib
+import errno
 import os
+import re
 import secrets
+import stat
+import tempfile
+import time
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeVar
 
 import platformdirs
 
-from dataforge.errors import UsageError
+from dataforge.errors import StorageError, UsageError
+
+T = TypeVar("T")
 
 ASSETS = Path(__file__).parent / "assets"
 STATE_FOLDER = ".dataforge"
@@ -31,9 +38,20 @@ IMAGE_EXTENSIONS = frozenset(
         ".bmp",
         ".ppm",
         ".pgm",
+        ".pbm",
+        ".pnm",
+        ".j2k",
+        ".jpx",
         ".heic",
     }
 )
+# These fail by name too, unless a readable picture of the same name lies beside them, as cameras and editors save both.
+_UNREADABLE_EXTENSIONS = frozenset(
+    ".heif .jxl .exr .hdr .psd .tga .dcm .dng .cr2 .cr3 .nef .arw .raf .orf .rw2".split()  # noqa: SIM905
+)
+_PASSING_ERRORS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE, errno.ENOTCONN}
+_PAUSES = (0.1, 0.5, 2, 5, 10)  # seconds
+_TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{16}\.tmp")
 
 
 def cache_folder(name: str) -> Path:
@@ -49,6 +67,7 @@ def list_files(
     lead to is listed once, under its real name if it has one here.
     """
     found: list[str] = []
+    unreadable: list[str] = []
     seen = {os.path.realpath(without)} if without else set()
     real, linked = [""], list[str]()
     while real or linked:
@@ -66,13 +85,49 @@ def list_files(
                     continue
                 if entry.is_dir():
                     subfolders.append((name, entry.is_symlink()))
-                elif name[name.rfind(".") :].lower() in extensions:
+                elif (extension := name[name.rfind(".") :].lower()) in extensions:
                     found.append(prefix + name)
+                elif extension in _UNREADABLE_EXTENSIONS and extensions is IMAGE_EXTENSIONS:
+                    unreadable.append(prefix + name)
                 elif "." not in name and entry.is_symlink():
                     entry.stat()  # raises for a link to a folder that is gone, such as an unmounted disk
         for name, is_link in sorted(subfolders):
             (linked if is_link else real).append(f"{prefix}{name}/")
-    return sorted(found)
+    stems = {path.rpartition(".")[0] for path in found} if unreadable else set()
+    return sorted(found + [path for path in unreadable if path.rpartition(".")[0] not in stems])
+
+
+def with_file(path: str | Path, work: Callable[[IO[bytes]], T]) -> T:
+    """`work` on the opened file. A pipe or a device is refused, since reading it might never end.
+
+    A network disk's passing errors are outlasted. If they stay, that is a `StorageError`.
+    """
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            with open(
+                path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))
+            ) as file:
+                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    raise OSError(errno.EINVAL, "it is a pipe or a device, not a file", str(path))
+                return work(file)
+        except OSError as error:
+            if error.errno not in _PASSING_ERRORS:
+                raise
+            if not (pause := next(pauses, None)):
+                raise StorageError(
+                    f"Cannot read {path}: {error.strerror}. Check that disk, and run this again."
+                ) from error
+            time.sleep(pause)
+
+
+def stamp_of(path: str) -> tuple[int, ...]:
+    """Size, time of writing, time of any change, and inode. No tool can keep the last two while it changes a file."""
+    status = os.stat(path)  # noqa: PTH116 - a Path would cost more than the call
+    changed = status.st_ctime_ns
+    if changed % 10**9 == 0 and abs((now := time.time_ns()) - changed) < 2 * 10**9:
+        changed = now  # this disk counts whole seconds, so the file may yet change within this one
+    return status.st_size, status.st_mtime_ns, changed, status.st_ino
 
 
 def read_text(path: Path) -> str:
@@ -116,13 +171,22 @@ def written_whole(path: Path, *, durable: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """Removes what `written_whole` was writing in `folder` when its process was killed. No other may be at work."""
+    for path in folder.glob(".*.tmp"):
+        if _TEMPORARY_NAME.fullmatch(path.name):
+            path.unlink(missing_ok=True)
+
+
 def output_folder(path: str | Path, option: str = "--output") -> Path:
-    """Creates it."""
+    """Creates the folder, and makes sure that it can be written to."""
     if "://" in str(path):
         raise UsageError(f"{option} {path} must be a folder on a disk.")
     folder = Path(path).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"0")
     except OSError as error:
         raise UsageError(
             f"Cannot use {option} {path}: {error.strerror}. Give a folder that you can write to."

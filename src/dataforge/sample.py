@@ -28,6 +28,8 @@ class Sample:
     label: np.ndarray | None = None  # uint8, H x W, train ids or IGNORE
     planned: Any = None  # what `Kind.plan` fixed for this sample
     drawn: dict[str, Any] = dataclasses.field(default_factory=dict)  # goes into the sample's JSON
+    content: str = ""  # a hash of the files that it was read from
+    uses: dict[str, str] = dataclasses.field(default_factory=dict)  # by name: see `Kind.content_of`
 
     def replace(self, **changes: Any) -> "Sample":
         return dataclasses.replace(self, **changes)

@@ -78,6 +78,11 @@ def option(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def derived(default: Any) -> Any:
+    """A field that the program fills in from the options, and that adds nothing to a kind's identity."""
+    return dataclasses.field(default=default, metadata={"derived": True})
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -141,6 +146,12 @@ def _switch(value: Any) -> bool:
     return value
 
 
+def _text(value: Any) -> str:
+    if not isinstance(text := os.fspath(value), str) or not text:
+        raise ValueError
+    return text
+
+
 def _size(value: Any) -> Size:
     size = Size(*map(_whole_number, value.lower().split("x") if isinstance(value, str) else value))
     if min(size) < 1:
@@ -152,6 +163,6 @@ _PARSERS: dict[type, tuple[str, Any]] = {
     int: ("a whole number", _whole_number),
     float: ("a number", _number),
     bool: ("true or false", _switch),
-    str: ("text", os.fspath),
+    str: ("a name or a path", _text),
     Size: ("a size such as 1024x512", _size),
 }

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Heavy imports wait until a command runs."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -63,6 +64,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
     tune_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error is, for names that the locale lacks
     try:
         build_app(sys.argv[1:])(prog_name="dataforge")
     except BaseException as error:

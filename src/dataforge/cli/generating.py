@@ -21,7 +21,7 @@ from dataforge.settings import Settings, option
 
 if TYPE_CHECKING:
     from dataforge.engine.estimate import Estimate
-    from dataforge.engine.ledger import SetResult
+    from dataforge.engine.finish import SetResult
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,8 @@ def fetch(kind: str | None = None, recipe: str | None = None, backbone: str | No
     if recipe:
         kinds = [job for job, _ in read_recipe(recipe, options, complete=False).values()]
     else:
-        kinds = [make_kind(kind or "voronoi", options)] if kind or options or not backbone else []
+        papers = {"stylizer": "vgg19"} if kind in (None, "voronoi") else {}
+        kinds = [make_kind(kind or "voronoi", papers | options)] if kind or options or not backbone else []
     say = Progress().say
     for one in kinds:
         one.fetch(say)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
+from dataforge.cli.parameters import StrictCommand
 from dataforge.cli.printing import print_table, show
 from dataforge.errors import DataforgeError, counted, listed
 
@@ -15,12 +16,12 @@ Shards = Annotated[str, typer.Argument(metavar="DIR", help="A folder or URL of s
 
 def add_commands(app: typer.Typer) -> None:
     for command in (inspect, preview, export):
-        app.command()(command)
+        app.command(cls=StrictCommand)(command)
 
 
 def inspect(
     shards: Shards,
-    verify: Annotated[bool, typer.Option("--verify", help="Check every shard's SHA-256.")] = False,
+    verify: Annotated[bool, typer.Option("--verify", help="Check every shard's SHA-256 and receipt.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show a set's settings, counts, sizes, class shares and failures.
@@ -56,6 +57,9 @@ def preview(
     shards: Shards,
     output: Annotated[Path, typer.Option(help="The picture to write.")] = Path("preview.png"),
     count: Annotated[int, typer.Option(min=1, max=200, help="Samples to show.")] = 6,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a picture that preview did not draw.")
+    ] = False,
 ) -> None:
     """Draw a contact sheet of images, labels and cells.
 
@@ -64,14 +68,16 @@ def preview(
     """
     from dataforge.tools.preview import write_preview
 
-    write_preview(shards, output, count)
+    write_preview(shards, output, count, overwrite)
     show(f"Wrote {output}")
 
 
 def export(
     shards: Shards,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The new data root.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export of other shards.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an export of other shards, or files edited since.")
+    ] = False,
 ) -> None:
     """Write a set as image and label files, under the source's own names.
 

@@ -1,14 +1,28 @@
 """Turns settings classes into a command's options, so that their fields stay the only definition."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand
 
+from dataforge.errors import UsageError
 from dataforge.settings import REQUIRED, Option, flag
 
 _METAVARS = {int: "N", float: "X", str: "TEXT"}
+
+
+class StrictCommand(TyperCommand):
+    """Refuses a second value for an option that takes one, where the parser would keep the last."""
+
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        _, _, given = self.make_parser(context).parse_args(list(arguments))
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple and not getattr(option, "is_flag", True):
+                raise UsageError(f"{option.opts[0]} is given {count} times, but takes one value.")
+        return super().parse_args(context, arguments)
 
 
 def parameter(option: Option, *, hidden: bool = False) -> inspect.Parameter:
@@ -42,4 +56,4 @@ def add_command(
         function(**{key: value for key, value in values.items() if value is not None and value != []})
 
     command.__signature__ = inspect.Signature(list(parameters))  # type: ignore[attr-defined]
-    app.command(name, help=function.__doc__)(command)
+    app.command(name, help=function.__doc__, cls=StrictCommand)(command)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dataforge.engine.estimate import Estimate, estimate
-from dataforge.engine.ledger import SetResult
+from dataforge.engine.finish import SetResult
 from dataforge.engine.options import JobOptions, RunOptions, make_job, split_off
 from dataforge.engine.plan import Plan, make_plan
 from dataforge.engine.recipes import read_recipe

@@ -5,11 +5,23 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterable
 
 from dataforge.engine.job import Task
+from dataforge.engine.options import RunOptions
+
+UNEXPECTED = "an unexpected"  # starts the reason for a loss that an exception caused
 
 _LOSSES_BEFORE_TRIALS = 2
 _LOSSES_BEFORE_GIVING_UP = 5
 _LOSSES_IN_A_ROW = 12  # in one place, which no few bad samples explain
 _LOSSES_TO_BLAME_A_SAMPLE = 2  # one might be a pre-empted node
+
+
+def raised(error: BaseException) -> str:
+    """The reason for a loss."""
+    return f"{UNEXPECTED} {type(error).__name__}: {error}"
+
+
+def traceback_hint(options: RunOptions) -> str:
+    return "Its traceback is above." if options.traceback else "Add --traceback to see where it comes from."
 
 
 class Backlog:
@@ -54,7 +66,8 @@ class Backlog:
         losses = self._losses[subject]
         if task.trial and losses == _LOSSES_TO_BLAME_A_SAMPLE:
             shard = self._on_trial[task.shard]
-            excluded = shard.excluded | {task.records[0].key: f"it keeps stopping its worker ({reason})"}
+            cause = reason if reason.startswith(UNEXPECTED) else f"it keeps stopping its worker ({reason})"
+            excluded = shard.excluded | {task.records[0].key: cause}
             self._on_trial[task.shard] = dataclasses.replace(shard, excluded=excluded)
             self._end_trial(task)
         elif not task.trial and losses == _LOSSES_BEFORE_TRIALS:

@@ -4,10 +4,11 @@ import dataclasses
 import time
 
 from dataforge.engine.inline import InlineRunner
-from dataforge.engine.ledger import Ledger
 from dataforge.engine.options import RunOptions
 from dataforge.engine.plan import Plan
+from dataforge.engine.resume import Resume
 from dataforge.engine.survey import survey
+from dataforge.errors import IncompleteError, listed
 from dataforge.progress import Progress
 
 _MOST_SAMPLES = 16
@@ -32,8 +33,8 @@ def estimate(plan: Plan, options: RunOptions, progress: Progress) -> Estimate:
     few = [record for shard in plan.shards[:_MOST_SAMPLES] for record in shard][:_MOST_SAMPLES]
     small = dataclasses.replace(plan, job=dataclasses.replace(plan.job, samples=len(few)), shards=[few])
     small = survey(small, Progress(quiet=True), cached=False)
-    task = dataclasses.replace(Ledger(small).task(0, list(plan.job.outputs)), trial=True)
-    worker = InlineRunner(options.device, progress.say).start(small.job)
+    task = dataclasses.replace(Resume(small).task(0, list(plan.job.outputs)), trial=True)
+    worker = InlineRunner(options, progress.say).start(small.job)
 
     def timed(count: int) -> tuple[float, list[int]]:
         began = time.perf_counter()
@@ -45,8 +46,14 @@ def estimate(plan: Plan, options: RunOptions, progress: Progress) -> Estimate:
     if seconds < 10 * _ENOUGH_SECONDS:
         tried = min(len(few), max(2, int(_ENOUGH_SECONDS / seconds) * 4))
         seconds, sizes = timed(tried)
-    for message in worker.take_messages():
+    if not sizes and tried < len(few):
+        tried = len(few)
+        seconds, sizes = timed(tried)
+    messages = list(dict.fromkeys(worker.take_messages()))
+    if not sizes:
+        raise IncompleteError(f"{plan.name}: every sample that was tried fails.{listed(messages)}")
+    for message in messages:
         progress.say(message)
     images = samples * len(task.variants)
-    size = round(images * (sum(sizes) / max(1, len(sizes)) + _TAR_BYTES_PER_SAMPLE))
+    size = round(images * (sum(sizes) / len(sizes) + _TAR_BYTES_PER_SAMPLE))
     return Estimate(plan.name, plan.root.url, images, len(own) * len(task.variants), size, seconds * samples, tried)

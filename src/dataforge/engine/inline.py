@@ -1,21 +1,22 @@
 """`--workers 0`: the same shard function, in this process."""
 
-import logging
+import traceback
 from collections.abc import Callable
 
-from dataforge.engine.backlog import Backlog
+from dataforge.engine.backlog import Backlog, raised, traceback_hint
 from dataforge.engine.job import Job
+from dataforge.engine.options import RunOptions
 from dataforge.engine.worker import Worker
 from dataforge.errors import DataforgeError, IncompleteError
 from dataforge.gpus import usable_gpus
 from dataforge.kinds.base import Say
-from dataforge.machine import Device, usable_cores
+from dataforge.machine import usable_cores
 from dataforge.memory import release_memory
 
 
 class InlineRunner:
-    def __init__(self, device: Device, say: Say) -> None:
-        self._device, self._say = device, say
+    def __init__(self, options: RunOptions, say: Say) -> None:
+        self._options, self._say = options, say
 
     def check(self, job: Job) -> None:
         self._device_for(job)
@@ -37,10 +38,12 @@ class InlineRunner:
             except DataforgeError:
                 raise
             except Exception as error:
-                logging.getLogger("dataforge").debug("Shard %d raised", task.shard, exc_info=True)
-                backlog.lost(task, f"{type(error).__name__}: {error}")
+                if self._options.traceback:
+                    self._say(traceback.format_exc())
+                backlog.lost(task, raised(error))
                 if backlog.is_hopeless():
-                    raise IncompleteError(f"Every sample fails with {type(error).__name__}: {error}") from error
+                    hint = traceback_hint(self._options)
+                    raise IncompleteError(f"Every sample fails with {raised(error)}. {hint}") from error
 
     def _device_for(self, job: Job) -> str:
-        return "cuda" if job.kind.uses_gpu and usable_gpus(self._device, self._say) else "cpu"
+        return "cuda" if job.kind.uses_gpu and usable_gpus(self._options.device, self._say) else "cpu"

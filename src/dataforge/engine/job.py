@@ -8,6 +8,7 @@ from dataforge.engine.output import Output
 from dataforge.imaging.geometry import centre_crop, resize_image, resize_label, size_of, with_shorter_side
 from dataforge.kinds.base import Kind
 from dataforge.sample import DatasetInfo, Sample
+from dataforge.shards.receipt import Provenance
 from dataforge.sources.source import Reader, Record
 
 _PIXELS_IN_FLIGHT = 40_000_000
@@ -55,7 +56,7 @@ class Task:
     records: list[Record]
     planned: dict[str, Any]  # by key
     variants: list[str]
-    inputs: dict[str, str]  # by variant: a fingerprint of the records' files and of the plan
+    provenance: dict[str, Provenance]  # by variant
     excluded: dict[str, str] = dataclasses.field(default_factory=dict)  # key -> why it fails without being tried
     trial: bool = False  # make the samples, but write nothing
 

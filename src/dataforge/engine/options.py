@@ -32,7 +32,7 @@ class JobOptions(Settings):
     limit: int | None = option(None, "Make only this many samples, from all over the dataset.", low=1)
     shard_size: int | None = option(None, "Samples per shard. Default: from the input's size.", low=1)
     format: Literal["png", "jpg", "webp"] = option("png", "Of the images. Only jpg is lossy.")
-    overwrite: bool = option(False, "Replace shards that were made with other settings.")
+    overwrite: bool = option(False, "Replace a set of other settings or input, once the new one is whole.")
     skip_bad: bool = option(False, "Finish without unpaired files and failed samples, and list them.")
 
 
@@ -45,6 +45,7 @@ class RunOptions(Settings):
     address: str | None = option(None, "Join this Ray cluster. Default: a private local Ray.", metavar="HOST:PORT")
     part: str | None = option(None, "Make every N-th shard from I (0-based), for job arrays.", metavar="I/N")
     timeout: float = option(3600.0, "Seconds without progress before a worker counts as lost.", low=1)
+    traceback: bool = option(False, "Show the traceback of an unexpected error in a kind, also from a worker.")
     dry_run: bool = option(False, "Estimate counts, disk and time from a few samples. Writes no shards.")
 
     def __post_init__(self) -> None:

@@ -40,6 +40,7 @@ class Plan:
     root: Store  # holds the set, or one subfolder per variant
     shards: list[list[Record]]
     unpaired: list[Failure]
+    origin: str | None  # if all of a set of shards is taken: see `Manifest.origin`
     planned: dict[str, Any] = dataclasses.field(default_factory=dict)  # by key, from `Kind.plan`
 
 
@@ -81,11 +82,12 @@ def make_plan(kind: Kind, options: JobOptions, say: Say, name: str | None = None
     outputs = {}
     for one in variants:
         store = root / one.variant if len(variants) > 1 else root
-        outputs[one.variant] = Output.of(store, one.variant, {"kind": one.name, **one.identity(), **common})
         _check_place(store, options)
-        outputs[one.variant].check(options.overwrite)
+        identity = {"kind": one.name, **one.identity(), **common}
+        outputs[one.variant] = Output.of(store, one.variant, identity, options.overwrite)
     job = Job(kind, options, dataset, source.reader, outputs, len(records), len(shards), secrets.token_hex(4))
-    return Plan(name or kind.variant, job, root, shards, source.unpaired)
+    origin = source.origin if len(records) == len(source.records) else None
+    return Plan(name or kind.variant, job, root, shards, source.unpaired, origin)
 
 
 def default_shard_size(samples: int, size: Size) -> int:
@@ -118,8 +120,12 @@ def _check_place(store: Store, options: JobOptions) -> None:
         if not next(parent for parent in [path, *path.parents] if parent.exists()).is_dir():
             raise UsageError(f"--output {store} is a file, or lies under one. Give a folder.")
         roots = [source.path.resolve() for source in inputs if isinstance(source, DiskStore)]
-        taken = path.is_dir() and not (path / STATE_FOLDER).exists() and any(map(path.is_relative_to, roots))
-        clash = path in roots or (taken and bool(list_files(path)))
+        clash = path in roots
+        if not clash and path.is_dir() and not (path / STATE_FOLDER).exists() and (pictures := list_files(path)):
+            raise UsageError(
+                f"--output {store} holds pictures, such as {pictures[0]}, and a folder of shards is passed over when "
+                "its parent is read. Give a new folder."
+            )
     else:
         clash = any(store.url == source.url for source in inputs)
     if clash:

@@ -18,7 +18,7 @@ BUILT_IN = {path.stem: path for path in sorted((ASSETS / "recipes").glob("*.toml
 def read_recipe(recipe: str, given: Mapping[str, Any], *, complete: bool = True) -> dict[str, tuple[Kind, JobOptions]]:
     """Each job by name. A job's own keys come first, then the options `given`, then the recipe's top keys.
 
-    `complete` insists on the options that the recipe `needs`.
+    `complete` insists on the options that the recipe `needs`. Without it, the jobs serve only for fetching.
     """
     check_names(given)
     path = BUILT_IN.get(recipe, Path(recipe).expanduser())
@@ -31,9 +31,13 @@ def read_recipe(recipe: str, given: Mapping[str, Any], *, complete: bool = True)
     tables = top.pop("jobs", None)
     if not isinstance(tables, dict) or not tables or not all(isinstance(job, dict) for job in tables.values()):
         raise UsageError(f"{path} has no jobs. Each is a table such as [jobs.my-name], with a kind.")
-    needs = top.pop("needs", None) if recipe in BUILT_IN else None
-    if complete and needs and not given.keys() & set(needs["one-of"]):
-        raise UsageError(needs["message"])
+    needs = top.pop("needs", {})
+    if not isinstance(needs, dict) or (needs and not isinstance(needs.get("one-of"), list)):
+        raise UsageError(f"[needs] in {recipe} takes one-of, a list of options, and a message.")
+    if needs and not (given.keys() | top.keys()) & set(needs["one-of"]):
+        if complete:
+            raise UsageError(str(needs.get("message", f"{recipe} needs {' or '.join(map(flag, needs['one-of']))}.")))
+        top |= {"styles": "."} if "styles" in needs["one-of"] else {}  # as the job will be run, with some paintings
     shared = top | dict(given)
     root = shared.pop("output", f"dataforge-out/{path.stem}")
 

@@ -5,16 +5,18 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from dataforge.engine.backlog import Backlog
+from dataforge.engine.backlog import UNEXPECTED, Backlog, traceback_hint
+from dataforge.engine.finish import SetResult, finish
 from dataforge.engine.inline import InlineRunner
 from dataforge.engine.job import Job, Task
-from dataforge.engine.ledger import Ledger, SetResult
 from dataforge.engine.options import RunOptions
 from dataforge.engine.plan import Plan
+from dataforge.engine.resume import Resume
 from dataforge.engine.survey import survey
-from dataforge.errors import IncompleteError, UsageError, counted, listed
+from dataforge.errors import IncompleteError, StorageError, UsageError, counted, listed
 from dataforge.gpus import usable_gpus
 from dataforge.progress import Progress
+from dataforge.shards.manifest import MANIFEST
 from dataforge.shards.writer import remove_temporaries
 
 
@@ -28,37 +30,47 @@ class Runner(Protocol):
 
 def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> list[SetResult]:
     _check_gpus(plans, options, progress)  # before the survey, which can be long
-    ledgers = [Ledger(survey(plan, progress)) for plan in plans]
-    work = [(ledger, ledger.pending(options.own_shards(ledger.plan.job.shards), progress.say)) for ledger in ledgers]
+    resumes = [Resume(survey(plan, progress)) for plan in plans]
+    work = [(resume, resume.pending(options.own_shards(resume.plan.job.shards), progress.say)) for resume in resumes]
     total = sum(task.images for _, tasks in work for task in tasks)
     results, problems, done = [], [], 0
     with contextlib.ExitStack() as stack:
         # Runs last, when no worker is left to write.
         stack.callback(_remove_own_temporaries, plans)
-        runner = _start_runner([ledger.plan.job for ledger, tasks in work if tasks], options, progress, stack)
+        runner = _start_runner([resume.plan.job for resume, tasks in work if tasks], options, progress, stack)
         for plan in plans:
             _claim(plan)
         began = time.monotonic()
         if total:
             progress.begin(total, "images")
-        for ledger, tasks in work:
-            plan, own = ledger.plan, options.own_shards(ledger.plan.job.shards)
+        for resume, tasks in work:
+            plan, own = resume.plan, options.own_shards(resume.plan.job.shards)
             if kept := len(own) * len(plan.job.outputs) - sum(len(task.variants) for task in tasks):
                 progress.say(f"{plan.name}: keeping {counted(kept, 'finished shard')}.")
             given_up = _make(runner, plan, tasks, progress, done)
             done += sum(task.images for task in tasks)
-            settled = ledger.settle(own)
+            settled = finish(resume, own, progress.say)
             results += settled
             problems += [line for result in settled for line in _problems(result, own, given_up, plan.job)]
         progress.end()
         if total:
             progress.say(f"Worked on {counted(total, 'image')} for {time.monotonic() - began:.1f} s.")
     if problems:
-        raise IncompleteError(
-            f"Unfinished, because of:{listed(list(dict.fromkeys(problems)), 20)}\nThe same command resumes, and "
-            "tries these again. To finish without the samples that fail, add --skip-bad."
-        )
+        raise IncompleteError(_unfinished(list(dict.fromkeys(problems)), plans, options))
     return results
+
+
+def _unfinished(problems: list[str], plans: Sequence[Plan], options: RunOptions) -> str:
+    remedy = "The same command resumes, and tries these again. To finish without the samples that fail, add --skip-bad."
+    if any(UNEXPECTED in problem for problem in problems):
+        remedy = "An unexpected error is a fault in the program, not in the sample. " + traceback_hint(options)
+    kept = any(
+        output.store.exists(MANIFEST) for plan in plans for output in plan.job.outputs.values() if output.replaces
+    )
+    return (
+        f"Unfinished, because of:{listed(problems, 20)}\n{remedy}"
+        + kept * " A set that was there stays until its replacement is whole."
+    )
 
 
 def _check_gpus(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> None:
@@ -70,7 +82,7 @@ def _check_gpus(plans: Sequence[Plan], options: RunOptions, progress: Progress) 
 
 
 def _start_runner(jobs: list[Job], options: RunOptions, progress: Progress, stack: contextlib.ExitStack) -> Runner:
-    runner: Runner = InlineRunner(options.device, progress.say)
+    runner: Runner = InlineRunner(options, progress.say)
     # Starting Ray takes seconds, and a lone sample has no others to share workers with or to be kept apart from.
     alone = options.workers is None and not options.address and all(job.samples == 1 for job in jobs)
     if jobs and options.workers != 0 and not alone:
@@ -85,7 +97,9 @@ def _start_runner(jobs: list[Job], options: RunOptions, progress: Progress, stac
 def _claim(plan: Plan) -> None:
     for output in plan.job.outputs.values():
         try:
-            output.claim(plan.job.options.overwrite)
+            output.claim()
+        except StorageError as error:
+            raise UsageError(str(error)) from error
         except OSError as error:
             raise UsageError(f"Cannot write to --output {output.store}: {error.strerror or error}.") from error
 
@@ -94,8 +108,6 @@ def _make(runner: Runner, plan: Plan, tasks: list[Task], progress: Progress, don
     """Returns the shards that were given up."""
     backlog = Backlog(tasks)
     if backlog:
-        for variant in {variant for task in tasks for variant in task.variants}:
-            plan.job.outputs[variant].reopen()
         runner.run(plan.job, backlog, lambda images: progress.update(done + images, plan.name))
     return backlog.given_up
 
@@ -114,4 +126,4 @@ def _problems(result: SetResult, own: range, given_up: dict[int, str], job: Job)
 def _remove_own_temporaries(plans: Sequence[Plan]) -> None:
     for plan in plans:
         for output in plan.job.outputs.values():
-            remove_temporaries(output.store, f"*.{plan.job.run_id}.*")
+            remove_temporaries(output.workplace, f"*.{plan.job.run_id}.*")

@@ -48,13 +48,13 @@ def _survey_shard(plan: Plan, cached: bool, records: list[Record]) -> dict[str, 
     store = next(iter(job.outputs.values())).store
     stamps = [(record.key, job.reader.stamp(record)) for record in records]
     seen_as = job.dataset.layout, job.dataset.classes, job.options.resize, job.options.crop
-    name = f"{STATE_FOLDER}/survey/{digest(job.kind.name, job.kind.surveys, seen_as, stamps)[:32]}.json"
-    if cached and (found := store.read_json(name)):
-        return found
+    name = f"{STATE_FOLDER}/survey/{digest(job.kind.name, job.kind.identity(), seen_as, stamps)[:32]}.json"
+    if cached and (stored := store.read_sealed(name)) and "seal" in stored:
+        return stored["findings"]
     found = dict.fromkeys(record.key for record in records)
     for record in records:
         with contextlib.suppress(SampleError):
             found[record.key] = job.kind.survey(job.read(record, with_image=job.kind.surveys == "images"))
     if cached and None not in found.values():
-        store.write_json(name, found)
+        store.write_sealed(name, {"findings": found})
     return found

@@ -22,6 +22,8 @@ _MOST_COLLATING_THREADS = 4  # each holds a batch
 class _Decoded(NamedTuple):
     record: Record
     meta: dict[str, Any]
+    content: str
+    labelled: bool
     prepared: Any  # or the `Failure`
     labels: list[PackedLabel]
 
@@ -67,40 +69,48 @@ class Worker:
 
     def make(self, task: Task) -> Iterator[int]:
         """Yields each image's size in bytes (0 if it failed), and publishes the shards after the last."""
-        try:
-            with contextlib.ExitStack() as stack:
-                writers = {}
-                for variant in [] if task.trial else task.variants:
-                    output = self._job.outputs[variant]
-                    writer = ShardWriter(
-                        output.store, output.shard_name(task.shard), task.inputs[variant], self._job.run_id
-                    )
-                    writers[variant] = stack.enter_context(contextlib.closing(writer))
+        with contextlib.ExitStack() as stack:
+            writers = {}
+            for variant in [] if task.trial else task.variants:
+                output = self._job.outputs[variant]
+                with self._writing(variant):
+                    name = output.shard_name(task.shard)
+                    writer = ShardWriter(output.workplace, name, task.provenance[variant], self._job.run_id)
+                writers[variant] = stack.enter_context(contextlib.closing(writer))
 
-                def write(packed: tuple[str, Packed | Failure]) -> int:
-                    variant, result = packed
-                    if not task.trial:
+            def write(packed: tuple[str, Packed | Failure]) -> int:
+                variant, result = packed
+                if not task.trial:
+                    with self._writing(variant):
                         writers[variant].add(result)
-                    if isinstance(result, Failure):
-                        self._messages.append(f"Failed: {result}")
-                        return 0
-                    return len(result.image) + len(result.label or b"") + len(result.json)
+                if isinstance(result, Failure):
+                    self._messages.append(f"Failed: {result}")
+                    return 0
+                return len(result.image) + len(result.label or b"") + len(result.json)
 
-                def stage(function: Any, items: Any, threads: int) -> Any:
-                    return stack.enter_context(contextlib.closing(map_ahead(function, items, threads)))
+            def publish(variant: str) -> None:
+                with self._writing(variant):
+                    writers[variant].publish()
 
-                decoded = stage(lambda record: self._decode(record, task), task.records, self._threads)
-                batches = iter(lambda: list(itertools.islice(decoded, self._transform.batch_size)), [])
-                collated = stage(self._collate, batches, self._collating_threads)
-                packed = stage(self._pack, self._transformed(collated, task.variants), self._threads)
-                yield from stage(write, packed, 1 if self._threads > 2 else 0)
-                # Publishing is mostly waiting for the disk, or for an upload.
-                list(stage(ShardWriter.publish, writers.values(), min(8, len(writers) - 1) if writers else 0))
+            def stage(function: Any, items: Any, threads: int) -> Any:
+                return stack.enter_context(contextlib.closing(map_ahead(function, items, threads)))
+
+            decoded = stage(lambda record: self._decode(record, task), task.records, self._threads)
+            batches = iter(lambda: list(itertools.islice(decoded, self._transform.batch_size)), [])
+            collated = stage(self._collate, batches, self._collating_threads)
+            packed = stage(self._pack, self._transformed(collated, task.variants), self._threads)
+            yield from stage(write, packed, 1 if self._threads > 2 else 0)
+            # Publishing is mostly waiting for the disk, or for an upload.
+            list(stage(publish, writers, min(8, len(writers) - 1) if writers else 0))
+
+    @contextlib.contextmanager
+    def _writing(self, variant: str) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            store = self._job.outputs[task.variants[0]].store
             raise DataforgeError(
-                f"Cannot write to {store}: {error.strerror or error}. Finished shards are kept: "
-                "once that is put right, the same command resumes."
+                f"Cannot write to {self._job.outputs[variant].store}: {error.strerror or error}. Finished shards are "
+                "kept: once that is put right, the same command resumes."
             ) from error
 
     def _decode(self, record: Record, task: Task) -> _Decoded:
@@ -109,9 +119,11 @@ class Worker:
                 raise SampleError(task.excluded[record.key])
             sample = self._job.read(record)
             fresh = sample.replace(planned=task.planned.get(record.key), drawn={})
-            return _Decoded(record, sample.drawn, self._transform.prepare(fresh), [])
+            return _Decoded(
+                record, sample.drawn, sample.content, sample.label is not None, self._transform.prepare(fresh), []
+            )
         except (SampleError, MemoryError) as error:
-            return _Decoded(record, {}, _failure(record, error), [])
+            return _Decoded(record, {}, "", False, _failure(record, error), [])
 
     def _collate(self, items: list[_Decoded]) -> _Batch:
         try:
@@ -136,6 +148,8 @@ class Worker:
             for sample in self._transform.apply(collated, variants):
                 done += 1
                 yield sample
+            if done < len(batch) * len(variants):
+                raise SampleError(f"--kind {self._job.kind.name} gave nothing for it")
         except (SampleError, MemoryError) as error:
             if len(batch) * len(variants) == 1:
                 yield _failure(batch[0].record, error)
@@ -147,9 +161,9 @@ class Worker:
         decoded, variant, sample = made
         if isinstance(sample, Failure):
             return variant, sample
-        if not self._job.kind.keeps_labels:
-            sample = sample.replace(label=None)
         try:
+            sample = lifecycle.checked(self._job.kind, sample, decoded.record.key, decoded.labelled)
+            sample = sample.replace(content=decoded.content)
             return variant, pack(sample, decoded.meta | sample.drawn, self._job.options.format, decoded.labels)
         except SampleError as error:
             return variant, _failure(decoded.record, error)

@@ -7,16 +7,16 @@ from typing import Any
 import torch
 
 from dataforge.compute import Compute, computing, is_leader
-from dataforge.errors import unknown
+from dataforge.errors import UsageError, unknown
 from dataforge.evaluation import passes
-from dataforge.evaluation.metrics import CDSB_NORMS
+from dataforge.evaluation.metrics import PUBLISHED_CDSB, PublishedCDSB
 from dataforge.evaluation.options import EvalOptions
-from dataforge.evaluation.page import Examples, write_page
+from dataforge.evaluation.page import Examples, render_page
 from dataforge.evaluation.predictors import Predictor, check_classes, load_predictor
+from dataforge.evaluation.report_folder import ReportFolder
 from dataforge.evaluation.saved import SavedPredictions
 from dataforge.evaluation.scoring import Exam, dg_means
 from dataforge.evaluation.twins import Corrupted, open_twin
-from dataforge.files import output_folder, written_whole
 from dataforge.imaging.geometry import size_of
 from dataforge.models.inference import Inference
 from dataforge.progress import Progress
@@ -34,7 +34,7 @@ def evaluate(*, quiet: bool = False, **values: Any) -> dict[str, Any]:
         exams = _exams(options, compute, notes)
         predictors = [_predictor(name, options, exams, progress) for name in dict.fromkeys(options.model)]
         saved = [(name, exam, SavedPredictions(name, exam.data)) for name in options.predictions for exam in exams]
-        folder = output_folder(options.output)
+        folder = ReportFolder(options) if compute.leads else None
         total = sum(exam.images for exam in exams) * (len(predictors) + len(options.predictions))
         progress.begin(total, "images")
         results, done = [], 0
@@ -64,10 +64,8 @@ def evaluate(*, quiet: bool = False, **values: Any) -> dict[str, Any]:
                 notes.append(f"{result['model']} is scored on {count} classes, without {', '.join(left_out)}.")
         report = {"results": results, "dg_mean": dg_means(results), "notes": list(dict.fromkeys(notes))}
         report = json.loads(json.dumps(report), parse_constant=lambda name: None)  # JSON has no NaN
-        if compute.leads:
-            with written_whole(folder / "report.json") as temporary:
-                temporary.write_text(json.dumps(report, indent=1) + "\n")
-            write_page(folder / "report.html", report, examples)
+        if folder:
+            folder.write(report, render_page(report, examples))
     return report
 
 
@@ -78,10 +76,12 @@ def _exams(options: EvalOptions, compute: Compute, notes: list[str]) -> list[Exa
         shape, data = open_twin(options.shape, "--shape", "eed", sets)
         exam = exams[sets.index(data)]
         exam.cues = shape, open_twin(options.texture, "--texture", "shuffle", [data])[0]
-        exam.norms = CDSB_NORMS.get(data.manifest.layout)
         if options.shape_norm and options.texture_norm:
             exam.norms = options.shape_norm, options.texture_norm
-        if not exam.norms:
+        elif published := PUBLISHED_CDSB.get(data.manifest.layout):
+            _check_cues(exam.cues, published)
+            exam.norms = published.norms
+        else:
             notes.append(f"CDSB has no published constants for {exam.name}. Give --shape-norm and --texture-norm.")
     if options.corrupted:
         corrupted = Corrupted.from_shards(options.corrupted, sets)
@@ -93,6 +93,15 @@ def _exams(options: EvalOptions, compute: Compute, notes: list[str]) -> list[Exa
         if options.corruptions and not exam.corrupted:
             exam.corrupted = Corrupted.in_memory(exam.data, options.seed, compute, notes.append)
     return exams
+
+
+def _check_cues(cues: tuple[ShardSet, ShardSet], published: PublishedCDSB) -> None:
+    for twin, name, wanted in zip(cues, ("steps", "n"), (published.eed_steps, published.cells)):
+        if (found := twin.manifest.kinds[-1][name]) != wanted:
+            raise UsageError(
+                f"{twin.store} was made with --{name} {found}, and CDSB's published constants hold for {wanted}. "
+                "Make it with that, or give constants of your own with --shape-norm and --texture-norm."
+            )
 
 
 def _predictor(name: str, options: EvalOptions, exams: list[Exam], progress: Progress) -> Predictor:

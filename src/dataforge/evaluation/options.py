@@ -32,6 +32,7 @@ class EvalOptions(Settings):
         (), "Leave out of the mIoU. For SYNTHIA-trained runs this is automatic.", metavar="NAME"
     )
     seed: int = option(0, "Of the corruptions' noise.", low=0)
+    overwrite: bool = option(False, "Replace a report that has other scores, or that was edited.")
     device: Device = option("auto", "auto takes a GPU if there is one.")
     precision: Literal["float32", "mixed"] = option("float32", "mixed uses 16 bits where the hardware is fast at them.")
 

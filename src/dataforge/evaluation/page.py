@@ -10,7 +10,6 @@ import numpy as np
 
 from dataforge.evaluation.charts import colour_of, curve_chart, scatter_chart
 from dataforge.evaluation.table import summary_table
-from dataforge.files import written_whole
 from dataforge.imaging.encode import encode_image
 from dataforge.imaging.geometry import resize_image, resize_label, size_of
 from dataforge.models.inference import fitted
@@ -39,7 +38,7 @@ class Examples:
         self.rows[index].append((caption, _inline(encode_image(painted, "png"), "png")))
 
 
-def write_page(path: Path, report: Mapping[str, Any], examples: Mapping[str, Examples]) -> None:
+def render_page(report: Mapping[str, Any], examples: Mapping[str, Examples]) -> str:
     sections = []
     for name, shown in examples.items():
         results = [result for result in report["results"] if result["data"] == name]
@@ -56,11 +55,9 @@ def write_page(path: Path, report: Mapping[str, Any], examples: Mapping[str, Exa
         sections.append({"name": name, "results": results, "classes": classes, "charts": inlined, "rows": shown.rows})
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     header, rows = summary_table(report)
-    page = environment.get_template("page.html").render(
+    return environment.get_template("page.html").render(
         header=header, rows=rows, notes=report["notes"], sections=sections, colour_of=colour_of
     )
-    with written_whole(path) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def _inline(data: bytes, subtype: str) -> str:

@@ -5,8 +5,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from dataforge.errors import SampleError, UsageError, listed
-from dataforge.files import list_files
-from dataforge.imaging.decode import decode_label
+from dataforge.files import list_files, with_file
+from dataforge.imaging.decode import decode_label, read_picture
 from dataforge.imaging.geometry import size_of
 from dataforge.settings import Size
 from dataforge.shards.reader import ShardSet
@@ -36,7 +36,7 @@ class SavedPredictions:
     def read(self, index: int, size: Size) -> np.ndarray:
         path = self._root / self._files[index]
         try:
-            predicted = self._coding.to_train_ids(decode_label(path.read_bytes()).pixels)
+            predicted = self._coding.to_train_ids(decode_label(with_file(path, read_picture)).pixels)
         except SampleError as error:
             raise UsageError(f"{path} is no PNG of train ids: {error}.") from None
         if size_of(predicted) != size:

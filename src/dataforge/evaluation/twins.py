@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from dataforge.compute import Compute
-from dataforge.errors import UsageError
+from dataforge.errors import UsageError, listed
+from dataforge.evaluation.lineage import mismatch
 from dataforge.evaluation.metrics import Confusion
 from dataforge.evaluation.passes import Tick, as_tensors, confusions, predicted_labels
 from dataforge.evaluation.predictors import Predictor
@@ -24,24 +25,21 @@ from dataforge.threads import map_ahead
 
 
 def open_twin(location: str, option: str, kind: str, among: Sequence[ShardSet]) -> tuple[ShardSet, ShardSet]:
-    """The twin, and the first of `among` that has the same samples."""
+    """The twin, and the first of `among` that it was made from."""
     twin = open_labelled(location, option)
     last = twin.manifest.kinds[-1]
     if last["kind"] != kind or last.get("preset", "mild") != "mild":
         preset = " --preset mild" if kind == "eed" else ""
         raise UsageError(f"{option} needs shards of --kind {kind}{preset}, but {location} holds {last['variant']}.")
-    samples = _samples(twin)
+    reasons = []
     for data in among:
-        if _samples(data) == samples and data.manifest.class_names == twin.manifest.class_names:
+        if not (reason := mismatch(twin, data)):
             return twin, data
+        reasons.append(f"{data.store}: {reason}")
     raise UsageError(
-        f"{option} {location} has other samples than --data. Make both from the same split, with the same "
-        "--limit, --resize and --crop."
+        f"{option} {location} is no twin of --data. Make it with --input set to those shards, or from the same input "
+        f"with the same --split, --limit, --resize and --crop.{listed(reasons)}"
     )
-
-
-def _samples(shards: ShardSet) -> list[tuple[str, tuple[int, ...]]]:
-    return [(entry.key, tuple(entry.size)) for _, entry in shards.all_entries()]
 
 
 @dataclasses.dataclass(frozen=True)

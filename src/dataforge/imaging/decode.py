@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import re
 import struct
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -29,7 +30,10 @@ from dataforge.imaging import png
 
 MAX_PIXELS = 100_000_000
 UPRIGHT = 1  # the EXIF orientation of a picture that needs no turning
-_END_OF_JPEG = b"\xff\xd9"
+_LARGE_FILE = 128 << 20  # bytes
+_JPEG_DAMAGE = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST", re.IGNORECASE)
+_JPEG_UNREAD = re.compile(r"(\d+) extraneous bytes before marker 0x(d[0-79])")
+_JPEG_SLACK = 16  # unread bytes that some cameras leave after intact data
 
 # Tried directly, because `Image.open` applies a pixel limit that can only be changed for the whole process.
 _READERS = (
@@ -69,6 +73,14 @@ def open_picture(file: IO[bytes], max_pixels: int = MAX_PIXELS) -> ImageFile.Ima
     return picture
 
 
+def read_picture(file: IO[bytes]) -> bytes:
+    """A file's bytes. A large one is read only if its header is a picture's, and within the limit."""
+    if file.seek(0, io.SEEK_END) > _LARGE_FILE:
+        open_picture(file)
+    file.seek(0)
+    return file.read()
+
+
 def decode_image(data: bytes) -> Decoded:
     """uint8 H x W x 3. Alpha is dropped and 16 bits are scaled."""
     if (pixels := png.decode_own(data, MAX_PIXELS)) is not None:
@@ -77,11 +89,26 @@ def decode_image(data: bytes) -> Decoded:
     if picture.format == "PNG" and not png.has_exif(data):
         with _damage_as_sample_error():
             return Decoded(_as_rgb(imagecodecs.png_decode(data)))  # 1.7 times as fast as Pillow
-    # Only Pillow refuses a truncated JPEG, but it takes half as long again.
-    if picture.format == "JPEG" and picture.mode == "RGB" and data.endswith(_END_OF_JPEG):
-        with _damage_as_sample_error():
-            return Decoded(imagecodecs.jpeg8_decode(data), _orientation(picture))
+    if picture.format == "JPEG" and (pixels := _strict_jpeg(data, picture.mode)) is not None:
+        return Decoded(pixels, _orientation(picture))
     return decode_picture(picture)
+
+
+def _strict_jpeg(data: bytes, mode: str) -> np.ndarray | None:
+    """Other decoders pass over libjpeg's warnings, and fill in with grey. None leaves the file to Pillow."""
+    try:
+        import simplejpeg
+
+        pixels = simplejpeg.decode_jpeg(data, "CMYK" if mode == "CMYK" else "RGB", strict=True)
+    except (ValueError, ImportError) as error:
+        damaged = bool(_JPEG_DAMAGE.search(str(error)))
+        # Damage in the middle mostly makes the picture end before its data does. Padding with zeros is harmless.
+        if (unread := _JPEG_UNREAD.search(str(error))) and int(unread[1]) > _JPEG_SLACK:
+            damaged = bytes(int(unread[1]) - _JPEG_SLACK) + bytes.fromhex(f"ff{unread[2]}") not in data
+        if damaged:
+            raise SampleError(f"the file is truncated or damaged ({error})") from None
+        return None
+    return None if mode == "CMYK" else pixels
 
 
 def decode_picture(picture: Image.Image) -> Decoded:

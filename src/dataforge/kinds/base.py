@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from dataforge.kinds.identity import as_json
 from dataforge.settings import Settings, Size
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ class Transform:
     def apply_one(self, prepared: Any) -> "Sample":
         return prepared
 
+    def with_seed(self, seed: int) -> "Transform | None":
+        """The same with another seed, if that needs no loading again."""
+        return None
+
     def check(self) -> Iterable["Check"]:
         """Compares the device with the CPU, on a small picture and in about a second."""
         return ()
@@ -81,8 +86,23 @@ class Kind(Settings):
         return [self]
 
     def identity(self) -> dict[str, Any]:
-        """All that changes the output, and no path. It is hashed, and recorded in the manifest."""
-        return self.values()
+        """All that changes the output, and no path. It is hashed, and recorded in the manifest.
+
+        By default that is every field, but for those that are `derived` or have `compare=False`.
+        """
+        plain = [
+            field.name
+            for field in dataclasses.fields(self)
+            if field.compare and not field.metadata.keys() & {"help", "derived"}
+        ]
+        return self.values() | {name: as_json(getattr(self, name)) for name in plain}
+
+    def content_of(self, name: str) -> str:
+        """A hash of one of the kind's own files. A sample names those that went into it in `Sample.uses`."""
+        raise NotImplementedError
+
+    def stamp(self) -> Any:
+        """Changes when any of those files does. It spares calling `content_of` for an untouched set."""
 
     def require_gpu_libraries(self) -> None:
         """Raises `UsageError` if this machine lacks a library that the kind needs on a GPU."""

@@ -1,5 +1,6 @@
 """What the kinds that render on a device share: batches, divided into groups that can be rendered at once."""
 
+import copy
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -20,6 +21,13 @@ class Group(NamedTuple):
 
 
 class GroupedTransform(Transform, Generic[P, S]):
+    seed = 0
+
+    def with_seed(self, seed: int) -> Transform:
+        other = copy.copy(self)
+        other.seed = seed
+        return other
+
     def group_key(self, prepared: P) -> Hashable:
         """Samples with equal keys are rendered together."""
         raise NotImplementedError

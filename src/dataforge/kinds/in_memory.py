@@ -2,13 +2,16 @@
 
 import functools
 import logging
+import numbers
+import secrets
 from typing import Any
 
 import numpy as np
 
 from dataforge.errors import UsageError
 from dataforge.gpus import usable_gpus
-from dataforge.kinds import lifecycle, make_kind
+from dataforge.hashing import content_digest
+from dataforge.kinds import Corrupt, lifecycle, make_kind
 from dataforge.kinds.base import Context, Kind, Transform
 from dataforge.machine import Device, usable_cores
 from dataforge.sample import DatasetInfo, Sample, coloured
@@ -21,16 +24,20 @@ def apply(
     image: Any,
     label: Any = None,
     *,
-    key: str = "",
-    seed: int = 0,
+    key: str | None = None,
+    seed: int | None = 0,
     device: Device = "auto",
     classes: tuple[str, ...] = (),
     **options: Any,
 ) -> Sample:
     """The twin of `image` (uint8, H x W x 3) and `label` (uint8, H x W), with what was drawn for it.
 
-    The draws depend on `seed` and `key` alone, so a sample's key gives the same twin as in its shards.
+    The draws depend on `seed` and `key` alone, so a sample's key gives the same twin as in its shards. Without a key,
+    a hash of the image stands for it. With `seed=None`, every call draws afresh.
     """
+    if seed is not None and (isinstance(seed, bool) or not isinstance(seed, numbers.Integral)):
+        raise UsageError(f"The seed must be a whole number or None, not {seed!r}.")
+    seed = secrets.randbits(53) if seed is None else int(seed)
     image, label = np.array(image, order="C"), None if label is None else np.array(label, order="C")
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise UsageError(f"The image must be uint8, H x W x 3, not {image.dtype} of shape {image.shape}.")
@@ -40,12 +47,19 @@ def apply(
     settings = _resolved(make_kind(kind, options), dataset)
     if len(settings.variants()) > 1:
         raise UsageError(f"These settings make {len(settings.variants())} variants. Choose one.")
+    if key is not None and settings.surveys == "images" and isinstance(settings, Corrupt):
+        raise UsageError(
+            "The filters depend on a whole set's mean. For the twin that its shards hold, give mean= as their "
+            "manifest has it. Without key=, this image's own mean is used."
+        )
+    if key is None:
+        key = content_digest(str(image.shape).encode(), image.tobytes())
     sample = Sample(key, image, label)
     settings, planned = lifecycle.planned(settings, dataset, seed, lambda: {key: settings.survey(sample)})
     sample = sample.replace(planned=planned.get(key))
-    transform = _loaded(settings, seed, device, dataset.classes)
+    transform = _seeded(settings, seed, device, dataset.classes)
     (twin,) = transform.apply(transform.collate([transform.prepare(sample)]), [settings.variant])
-    return twin if settings.keeps_labels else twin.replace(label=None)
+    return lifecycle.checked(settings, twin, key, label is not None)
 
 
 @functools.lru_cache(maxsize=8)
@@ -53,7 +67,18 @@ def _resolved(kind: Kind, dataset: DatasetInfo) -> Kind:
     return kind.resolve(dataset, _log.info)
 
 
-@functools.lru_cache(maxsize=2)
-def _loaded(kind: Kind, seed: int, device: Device, classes: Any) -> Transform:
+def _seeded(kind: Kind, seed: int, device: Device, classes: Any) -> Transform:
+    latest = _latest(kind, device, classes)
+    for loaded_seed, loaded in latest[:1]:
+        if transform := loaded if loaded_seed == seed else loaded.with_seed(seed):
+            return transform
     chosen = "cuda" if kind.uses_gpu and usable_gpus(device, _log.warning) else "cpu"
-    return lifecycle.load(kind, Context(seed, chosen, usable_cores(), classes, _log.warning))
+    transform = lifecycle.load(kind, Context(seed, chosen, usable_cores(), classes, _log.warning))
+    latest[:] = [(seed, transform)]
+    return transform
+
+
+@functools.lru_cache(maxsize=2)
+def _latest(kind: Kind, device: Device, classes: Any) -> list[tuple[int, Transform]]:
+    """A slot for the transform that was last loaded, with its seed."""
+    return []

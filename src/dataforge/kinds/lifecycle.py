@@ -3,14 +3,17 @@
 once, before any work:   resolve -> survey each sample -> plan          `Kind.resolve`, `planned`
 once per worker:         load -> on a GPU, check against the CPU        `load`
 per batch:               prepare each sample -> collate -> apply        `Transform`
+    per result:              check that it is a sample                      `checked`
 """
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from dataforge.errors import DataforgeError
+import numpy as np
+
+from dataforge.errors import DataforgeError, SampleError
 from dataforge.kinds.base import Context, Kind, Transform
-from dataforge.sample import DatasetInfo
+from dataforge.sample import DatasetInfo, Sample
 
 
 def planned(
@@ -36,3 +39,28 @@ def load(kind: Kind, context: Context) -> Transform:
                     "Use --device cpu, and report it with the output of `dataforge doctor`."
                 )
     return transform
+
+
+def checked(kind: Kind, result: object, key: str, labelled: bool) -> Sample:
+    """What the kind made of the sample `key`, as it will be stored. Raises `SampleError` if that is no sample."""
+
+    def wrong(what: str) -> SampleError:
+        return SampleError(f"--kind {kind.name} gave {what}")
+
+    def described(value: object) -> str:
+        return f"{value.dtype} of shape {value.shape}" if isinstance(value, np.ndarray) else type(value).__name__
+
+    if not isinstance(result, Sample):
+        raise wrong(f"{described(result)}, not a Sample")
+    if result.key != key:
+        raise wrong(f"the sample {result.key!r} in its place")
+    image, label = result.image, result.label if kind.keeps_labels else None
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+        raise wrong(f"an image that is {described(image)}, not uint8 H x W x 3")
+    if (label is not None) != (labelled and kind.keeps_labels):
+        raise wrong("no label, although it keeps labels" if label is None else "a label, although the source has none")
+    if label is not None and (
+        not isinstance(label, np.ndarray) or (label.dtype, label.shape) != (np.uint8, image.shape[:2])
+    ):
+        raise wrong(f"a label that is {described(label)}, not uint8 of its image's shape, {image.shape[:2]}")
+    return result if label is result.label else result.replace(label=None)

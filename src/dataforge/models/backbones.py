@@ -1,5 +1,7 @@
 """Backbones from timm and transformers. Each maps a normalised image to the features of its four stages."""
 
+import math
+
 from torch import Tensor, nn
 
 from dataforge.hub import loading
@@ -40,6 +42,9 @@ class MixTransformer(nn.Module):
                 else SegformerModel(config)
             )
         for module_name, module in self.net.named_modules():
+            if isinstance(module, nn.Conv2d) and not pretrained:  # as MiT's authors do; transformers uses 0.02 for all
+                fan_out = math.prod(module.kernel_size) * module.out_channels // module.groups
+                nn.init.normal_(module.weight, std=math.sqrt(2 / fan_out))
             # The published blocks and stage ends use 1e-6; transformers leaves every norm at 1e-5.
             if isinstance(module, nn.LayerNorm) and not (
                 "patch_embeddings" in module_name or "reduction" in module_name

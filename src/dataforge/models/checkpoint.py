@@ -2,14 +2,16 @@
 
 import dataclasses
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import Tensor
 
 from dataforge.errors import UsageError
-from dataforge.files import written_whole
 from dataforge.models.inference import Inference
 from dataforge.models.segmenter import Architecture, Segmenter, make_segmenter
 from dataforge.settings import Size
@@ -28,11 +30,17 @@ class ModelCard:
     steps: int
 
 
-def save_model(path: Path, segmenter: Segmenter, card: ModelCard) -> None:
-    tensors = {name: tensor.contiguous() for name, tensor in segmenter.state_dict().items()}
-    described = json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(card)})
-    with written_whole(path) as temporary:
-        temporary.write_bytes(save(tensors, {"dataforge": described}))
+def model_file(segmenter: Segmenter, card: ModelCard) -> bytes:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in segmenter.state_dict().items()}
+    fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(card), "checksum": _checksum(tensors)}
+    return save(tensors, {"dataforge": json.dumps(fields)})
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum
 
 
 def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
@@ -44,6 +52,8 @@ def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
         raise UsageError(f"{path} is not a whole model from `dataforge train`.") from None
     if (version := fields.pop("format_version")) != FORMAT_VERSION:
         raise UsageError(f"{path} has model format {version}. Upgrade dataforge to read it.")
+    if (checksum := fields.pop("checksum", None)) is not None and checksum != _checksum(tensors):
+        raise UsageError(f"{path} is damaged. Copy it again, or run the command that made it with --overwrite.")
     built = fields.pop("architecture")
     architecture = Architecture(**built | {"rates": tuple(built["rates"])})
     inference = Inference(**{name: size and Size(*size) for name, size in fields.pop("inference").items()})

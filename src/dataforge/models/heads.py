@@ -34,7 +34,7 @@ def cbr(before: int, after: int, kernel: int = 1, rate: int = 1, groups: int = 1
     """Convolution, BatchNorm, ReLU."""
     layer = _DilatedDepthwise if groups > 1 and rate > 1 else nn.Conv2d
     convolution = layer(before, after, kernel, 1, rate * (kernel // 2), rate, groups, bias=False)
-    nn.init.kaiming_normal_(convolution.weight, mode="fan_in" if groups > 1 else "fan_out")
+    nn.init.kaiming_normal_(convolution.weight, mode="fan_out")  # for depthwise ones too, as mmcv has it
     return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
 
 

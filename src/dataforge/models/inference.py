@@ -25,26 +25,37 @@ def fitted(size: Size, box: Size, factor: float = 1) -> Size:
     return Size(max(1, round(size.width * scale)), max(1, round(size.height * scale)))
 
 
-def sliding(network: Network, image: Tensor, window: Size, stride: Size) -> Tensor:
-    """Logits at the image's size, averaged where windows overlap. The last windows end at the borders."""
+def sliding(
+    network: Network, image: Tensor, window: Size, stride: Size, size: Size | None = None, *, together: bool = False
+) -> Tensor:
+    """Logits at `size`, or else at the image's, averaged where windows overlap. The last windows end at the borders.
+
+    Windows go through the network in batches that bound memory, or all `together`.
+    """
     height, width = image.shape[2:]
+    size = size or Size(width, height)
     spans = _spans(height, window.height, stride.height), _spans(width, window.width, stride.width)
     windows = list(itertools.product(*spans))
     pixels = len(image) * min(height, window.height) * min(width, window.width)
-    at_once = 1 if image.requires_grad else max(1, _PIXELS_PER_BATCH // pixels)
-    total, count = None, image.new_zeros(height, width)
+    at_once = len(windows) if together else 1 if image.requires_grad else max(1, _PIXELS_PER_BATCH // pixels)
+    total, count = None, image.new_zeros(size.height, size.width)
     for start in range(0, len(windows), at_once):
         group = windows[start : start + at_once]
         parts = torch.cat([image[:, :, *one] for one in group])
         # An attack needs gradients. Keeping every window's activations for them would take tens of gigabytes.
         outputs = checkpoint(network, parts, use_reentrant=False) if image.requires_grad else network(parts)
         if total is None:
-            total = image.new_zeros(len(image), outputs.shape[1], height, width)
-        for one, logits in zip(group, outputs.split(len(image))):
-            total[:, :, *one] += resized(logits.float(), parts.shape[2:])
-            count[one] += 1
+            total = image.new_zeros(len(image), outputs.shape[1], size.height, size.width)
+        for (rows, columns), logits in zip(group, outputs.split(len(image))):
+            place = _scaled(rows, height, size.height), _scaled(columns, width, size.width)
+            total[:, :, *place] += resized(logits.float(), count[place].shape)
+            count[place] += 1
     assert total is not None
     return total.div_(count)
+
+
+def _scaled(span: slice, length: int, new_length: int) -> slice:
+    return slice(*(round(edge * new_length / length) for edge in (span.start, min(span.stop, length))))
 
 
 def _spans(length: int, window: int, stride: int) -> list[slice]:

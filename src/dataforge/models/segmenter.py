@@ -97,8 +97,17 @@ class TwoResolutions(Segmenter):
     def forward(self, image: Tensor) -> Tensor:
         height, width = image.shape[2:]
         features = self.backbone(self.backbone_input(image))
-        detail = sliding(super().forward, image, Size(width // 2, height // 2), Size(-(-width // 4), -(-height // 4)))
-        return fuse(self.head(features), self.attention(features).sigmoid(), detail, WHOLE, (height, width))
+        context = self.head(features)
+        detail = self._detail(image, 2 * context.shape[2], 2 * context.shape[3])
+        return fuse(context, self.attention(features).sigmoid(), detail, WHOLE, (height, width))
+
+    def _detail(self, image: Tensor, down: int, across: int) -> Tensor:
+        """The logits of overlapping windows of half the image's size, averaged in a map of `down` x `across`."""
+        height, width = image.shape[2:]
+        window, stride = Size(width // 2, height // 2), Size(-(-width // 4), -(-height // 4))
+        # Where BatchNorm takes each batch's own statistics, as a teacher's does, the windows must be one batch.
+        together = any(module.training for module in self.modules() if isinstance(module, nn.BatchNorm2d))
+        return sliding(super().forward, image, window, stride, Size(across, down), together=together)
 
     def backbone_input(self, image: Tensor) -> Tensor:
         return self.normalise(resized(image, (image.shape[2] // 2, image.shape[3] // 2)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch.utils.data import Dataset
+from torchvision import tv_tensors
 
 from dataforge.sample import Sample
 from dataforge.shards.reader import Location, common_classes, locate_among, open_together
@@ -16,7 +17,8 @@ class ShardDataset(Dataset[Any]):
     """One finished set, or several as one. Paths and fsspec URLs both work.
 
     An item is a dict of `key` (str), `image` (uint8, 3 x H x W) and, if the set is labelled, `label`
-    (uint8, H x W, 255 = ignore). `transform` takes that dict and returns whatever the trainer wants.
+    (uint8, H x W, 255 = ignore). These are torchvision's `tv_tensors`, so its v2 transforms move both together.
+    `transform` takes that dict and returns whatever the trainer wants.
     """
 
     def __init__(self, path: Location | Sequence[Location], transform: Callable[[Item], Any] | None = None) -> None:
@@ -41,7 +43,7 @@ class ShardDataset(Dataset[Any]):
 
 
 def as_item(sample: Sample) -> Item:
-    item = {"key": sample.key, "image": torch.from_numpy(sample.image).permute(2, 0, 1)}
+    item = {"key": sample.key, "image": tv_tensors.Image(torch.from_numpy(sample.image).permute(2, 0, 1))}
     if sample.label is not None:
-        item["label"] = torch.from_numpy(sample.label)
+        item["label"] = tv_tensors.Mask(torch.from_numpy(sample.label))
     return item

@@ -1,19 +1,19 @@
-"""`manifest.json`, which marks a set as finished and is also a wids index, and the dataset card."""
+"""`manifest.json`, which marks a set as finished and is also a wids index."""
 
 import dataclasses
+import json
 import re
 from typing import Any, NamedTuple, Self
 
 from dataforge.errors import UsageError, counted, listed
 from dataforge.files import STATE_FOLDER
+from dataforge.hashing import digest
 from dataforge.sample import DatasetInfo, LabelClass, unnamed_classes
 from dataforge.shards.receipt import RECEIPTS, Failure, Receipt
 from dataforge.shards.store import Store
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-CARD = "README.md"
-CARD_MARK = "made by dataforge"
 SHARD_NAME = re.compile(r"[\w.+-]+-[0-9a-f]{8}-\d{6,}\.tar")
 
 
@@ -38,6 +38,9 @@ class Manifest:
     failures: list[Failure]
     versions: dict[str, str]
     shardlist: list[ShardInfo]
+    # Version 0.1 wrote neither:
+    contents: list[str] = dataclasses.field(default_factory=list)  # for each shard, a hash of its input files
+    origin: str | None = None  # a hash of the files that the first kind read, if that is known
 
     @property
     def samples(self) -> int:
@@ -60,12 +63,17 @@ class Manifest:
     def identity(self) -> dict[str, str]:
         return {name: getattr(self, name) for name in ("dataset", "layout", "split", "name", "hash")}
 
+    @property
+    def content(self) -> str:
+        """A hash of all its shards' bytes."""
+        return digest([shard.sha256 for shard in self.shardlist])[:16]
+
     def to_json(self) -> dict[str, Any]:
         named = {name: [row._asdict() for row in getattr(self, name)] for name in ("classes", "failures", "shardlist")}
-        return {"format_version": FORMAT_VERSION, "wids_version": 1, **vars(self), **named}
+        fields = {"format_version": FORMAT_VERSION, "wids_version": 1, **vars(self), **named}
+        return fields | {"seal": _seal(fields)}
 
     def write(self, store: Store) -> None:
-        store.write(CARD, _card(self).encode())
         store.write_json(MANIFEST, self.to_json(), indent=1)
 
     @classmethod
@@ -76,16 +84,27 @@ class Manifest:
         if stored["format_version"] != FORMAT_VERSION:
             raise UsageError(f"{store} has shard format {stored['format_version']}. Upgrade dataforge to read it.")
         try:
-            fields = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
+            fields = {field.name: stored[field.name] for field in dataclasses.fields(cls) if field.name in stored}
             fields["classes"] = tuple(LabelClass(c["name"], tuple(c["colour"])) for c in stored["classes"])
             fields["failures"] = [Failure(**failure) for failure in stored["failures"]]
             fields["shardlist"] = [ShardInfo(**shard) for shard in stored["shardlist"]]
-            intact = all(SHARD_NAME.fullmatch(shard.url) for shard in fields["shardlist"])
-        except (KeyError, TypeError):
+            manifest = cls(**fields)
+            intact = stored["seal"] == _seal(stored) if "seal" in stored else manifest._lists_every_sample()
+            intact &= all(SHARD_NAME.fullmatch(shard.url) for shard in manifest.shardlist)
+        except (KeyError, TypeError, ValueError, AttributeError):
             intact = False
         if not intact:
-            raise UsageError(f"{store.url_of(MANIFEST)} is damaged. Run the command that made it again.")
-        return cls(**fields)
+            raise UsageError(f"{store.url_of(MANIFEST)} is damaged or was edited. Run the command that made it again.")
+        return manifest
+
+    def _lists_every_sample(self) -> bool:
+        """For a manifest without a seal. Its failures may also name files that were never samples."""
+        planned = int(self.settings["samples"].partition(":")[0])
+        return not self.contents and self.samples <= planned <= self.samples + len(self.failures)
+
+
+def _seal(fields: dict[str, Any]) -> str:
+    return digest({name: value for name, value in json.loads(json.dumps(fields)).items() if name != "seal"})[:16]
 
 
 def holds_shards(store: Store) -> bool:
@@ -103,6 +122,8 @@ def sets_within(store: Store) -> list[str]:
 def _no_manifest(store: Store) -> UsageError:
     if store.url.endswith((".tar", MANIFEST)):
         return UsageError(f"{store} is one file of a set. Give its folder.")
+    if store.exists(MANIFEST) and holds_shards(store):
+        return UsageError(f"{store.url_of(MANIFEST)} is damaged. Run the command that made it again.")
     if holds_shards(store):
         receipts = [Receipt.read(store, name.removesuffix(".json")) for name in sorted(store.sizes(RECEIPTS))]
         samples = sum(len(receipt.entries) for receipt in receipts if receipt)
@@ -114,25 +135,3 @@ def _no_manifest(store: Store) -> UsageError:
     if inner := sets_within(store):
         return UsageError(f"{store} holds several sets. Name one of them, such as {store.url_of(inner[0])}.")
     return UsageError(f"There are no dataforge shards in {store}. Make them with `dataforge generate`.")
-
-
-def _card(manifest: Manifest) -> str:
-    """Holds no text from the user: names and settings stay in the manifest, where they cannot become markup."""
-    label = "| `label.png` | 8-bit train ids, 255 = ignore |\n" if manifest.labelled else ""
-    return f"""---
-configs:
-- config_name: default
-  data_files:
-  - split: train
-    path: "*.tar"
----
-# {manifest.name}
-
-{manifest.samples} samples in {len(manifest.shardlist)} WebDataset shards, {CARD_MARK}. `{MANIFEST}` has the
-settings, the classes and each shard's SHA-256. The licence of the source dataset applies.
-
-| member | holds |
-|---|---|
-| `image.{manifest.settings["format"]}` | the RGB image |
-{label}| `json` | the source's path, and what was drawn |
-"""

@@ -12,16 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from dataforge.errors import DataforgeError, SampleError, UsageError, listed
+from dataforge.errors import DataforgeError, SampleError, StorageError, UsageError, listed
 from dataforge.imaging.decode import decode_image, decode_label, open_picture
 from dataforge.imaging.labels import pixels_per_id
+from dataforge.machine import usable_cores
 from dataforge.sample import NO_IMAGE, LabelClass, Sample
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import Entry, Receipt, Span
 from dataforge.shards.store import Store, open_store
+from dataforge.threads import map_ahead
 
 Location = str | os.PathLike[str]
 
+_REQUESTS_AT_ONCE = 16
 REMEDY = "Copy the set again, or run the command that made it again."
 
 
@@ -40,8 +43,7 @@ class ShardSet:
 
     def entries(self, shard: ShardInfo) -> list[Entry]:
         """From the shard's receipt or, in a copy that left the hidden folder behind, from the tar itself."""
-        receipt = Receipt.read(self.store, shard.url)
-        if receipt and receipt.sha256 == shard.sha256:
+        if receipt := receipt_of(self.store, shard):
             return receipt.entries
         with contextlib.suppress(tarfile.TarError, SampleError, ValueError, KeyError):
             if len(entries := list(self._scan(shard))) == shard.nsamples:
@@ -49,8 +51,7 @@ class ShardSet:
         raise UsageError(f"{self.store.url_of(shard.url)} is damaged. {REMEDY}")
 
     def _scan(self, shard: ShardInfo) -> Iterator[Entry]:
-        with self.store.open(shard.url) as file, tarfile.open(fileobj=file, mode="r:") as tar:
-            members = tar.getmembers()
+        members = self.store.with_file(shard.url, lambda file: tarfile.TarFile(fileobj=file).getmembers())
         for key, group in itertools.groupby(members, lambda member: member.name.split(".")[0]):
             spans = {member.name.split(".")[1]: (member.offset_data, member.size) for member in group}
             size = open_picture(io.BytesIO(self.member(shard, spans["image"]))).size
@@ -93,17 +94,49 @@ class ShardSet:
 
     def meta(self, index: int) -> dict[str, Any]:
         shard, entry = self.locate(index)
-        return json.loads(self.member(shard, entry.json))
+        try:
+            return dict(json.loads(self.member(shard, entry.json)))
+        except (ValueError, TypeError):
+            raise DataforgeError(
+                f"The JSON of {entry.key} in {self.store.url_of(shard.url)} is damaged. {REMEDY}"
+            ) from None
+
+
+def receipt_of(store: Store, shard: ShardInfo) -> Receipt | None:
+    """None unless it is intact, and describes the tar that the manifest lists."""
+    try:
+        receipt = Receipt.read(store, shard.url)
+    except StorageError as error:
+        if not error.denied:  # credentials that may not list are told this of a file that is missing
+            raise
+        return None
+    return receipt if receipt and (receipt.sha256, len(receipt.entries)) == (shard.sha256, shard.nsamples) else None
+
+
+def wrong_hashes(store: Store, manifest: Manifest) -> dict[str, str]:
+    """Reads every tar."""
+    hashes = map_ahead(store.sha256, [shard.url for shard in manifest.shardlist], usable_cores())
+    return {shard.url: "wrong SHA-256" for shard, found in zip(manifest.shardlist, hashes) if found != shard.sha256}
 
 
 def wrong_sizes(store: Store, manifest: Manifest) -> dict[str, str]:
     """A tar that is cut between two members reads back short, with no error. Its size gives it away."""
-    sizes = store.sizes()
-    return {
-        shard.url: f"{sizes[shard.url]} bytes, not {shard.filesize}" if shard.url in sizes else "missing"
-        for shard in manifest.shardlist
-        if sizes.get(shard.url) != shard.filesize
-    }
+    try:
+        listing = store.sizes()
+    except StorageError as error:
+        if not error.denied:
+            raise
+        listing = {}
+
+    def problem(shard: ShardInfo) -> str | None:
+        try:
+            size = listing[shard.url] if shard.url in listing else store.size(shard.url)
+        except FileNotFoundError:
+            return "missing"
+        return None if size in (None, shard.filesize) else f"{size} bytes, not {shard.filesize}"
+
+    problems = map_ahead(problem, manifest.shardlist, 0 if listing else _REQUESTS_AT_ONCE)
+    return {shard.url: found for shard, found in zip(manifest.shardlist, problems) if found}
 
 
 def open_labelled(location: Location, option: str) -> ShardSet:

@@ -1,6 +1,7 @@
 """The receipt that is kept for each shard: what it was made from, what it holds, and where."""
 
 import dataclasses
+import tarfile
 from typing import NamedTuple, Self
 
 from dataforge.files import STATE_FOLDER
@@ -31,28 +32,58 @@ class Failure(NamedTuple):
         return f"{self.source}: {self.reason}"
 
 
+class Provenance(NamedTuple):
+    """What a shard is about to be made from, besides the content of its files."""
+
+    inputs: str  # a shortcut: a fingerprint of `plan`, and of the files' sizes, times and inodes
+    plan: str  # a fingerprint of the kind's final settings, and of what was planned for the samples
+    place: str  # a hash of where the input lies
+
+
 @dataclasses.dataclass(frozen=True)
 class Receipt:
-    inputs: str  # fingerprint of the input files and of the plan
+    inputs: str  # as in `Provenance`
     filesize: int  # 0 if every sample failed, so that there is no tar
     sha256: str
     failures: list[Failure]
     entries: list[Entry]
+    # Version 0.1 wrote none of these:
+    plan: str = ""
+    places: list[str] = dataclasses.field(default_factory=list)  # where this content has been seen
+    contents: list[str] | None = None  # for each entry, a hash of its input files
+    uses: dict[str, str] = dataclasses.field(default_factory=dict)  # the kind's own files, such as paintings
+    versions: dict[str, str] = dataclasses.field(default_factory=dict)  # of what made it
 
     @classmethod
     def read(cls, store: Store, shard: str) -> Self | None:
-        fields = store.read_json(f"{RECEIPTS}/{shard}.json")
+        """None if it is missing or damaged."""
+        fields = store.read_sealed(f"{RECEIPTS}/{shard}.json")
         if fields is None:
             return None
         try:
+            sealed = fields.pop("seal", None)
             fields["failures"] = [Failure(*failure) for failure in fields["failures"]]
             fields["entries"] = [Entry(*entry) for entry in fields["entries"]]
-            return cls(**fields)
-        except (KeyError, TypeError):
+            receipt = cls(**fields)
+            return receipt if sealed or (receipt.contents is None and receipt._spans_fill_the_tar()) else None
+        except (KeyError, TypeError, ValueError):
             return None
 
     def write(self, store: Store, shard: str) -> None:
-        store.write_json(f"{RECEIPTS}/{shard}.json", vars(self))
+        store.write_sealed(f"{RECEIPTS}/{shard}.json", vars(self))
+
+    def with_versions(self, versions: dict[str, str]) -> Self:
+        return dataclasses.replace(self, versions=versions)
+
+    def _spans_fill_the_tar(self) -> bool:
+        """Each member follows a header, and is padded to a whole block. Two empty blocks end the tar."""
+        end = 0
+        for entry in self.entries:
+            for offset, size in filter(None, (entry.image, entry.label, entry.json)):
+                if offset != end + tarfile.BLOCKSIZE:
+                    return False
+                end = offset + size + -size % tarfile.BLOCKSIZE
+        return self.filesize == (end and end + 2 * tarfile.BLOCKSIZE)
 
 
 def is_done(store: Store, shard: str, inputs: str) -> bool:

@@ -2,17 +2,19 @@
 
 import abc
 import contextlib
-import errno
 import hashlib
 import json
 import os
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from dataforge.errors import UsageError
-from dataforge.files import STATE_FOLDER, flush_to_disk, written_whole
+from dataforge.files import STATE_FOLDER, flush_to_disk, with_file, written_whole
+
+T = TypeVar("T")
+
+_SEAL = b', "seal": "'
 
 
 class Store(abc.ABC):
@@ -34,7 +36,12 @@ class Store(abc.ABC):
         """The size of each entry of `folder`; nothing if it does not exist."""
 
     @abc.abstractmethod
-    def open(self, name: str) -> IO[bytes]: ...
+    def size(self, name: str) -> int | None:
+        """None if a server does not say. Raises `FileNotFoundError`."""
+
+    @abc.abstractmethod
+    def with_file(self, name: str, work: Callable[[IO[bytes]], T]) -> T:
+        """`work` on the opened file. After a passing fault it is done again from the start."""
 
     @abc.abstractmethod
     def read(self, name: str, offset: int = 0, size: int | None = None) -> bytes: ...
@@ -47,12 +54,30 @@ class Store(abc.ABC):
         """Does nothing if there is no such file."""
 
     @abc.abstractmethod
+    def move(self, name: str, target: str) -> None:
+        """Replaces `target`."""
+
+    @abc.abstractmethod
     def scratch(self) -> Path:
         """The local folder in which files are written before `publish`."""
 
     @abc.abstractmethod
     def publish(self, local: Path, name: str) -> None:
         """Moves a finished file from `scratch` into the folder."""
+
+    def check_writable(self) -> None:  # noqa: B027
+        """Raises `UsageError` if no set can be written to a place of this sort."""
+
+    def write_draft(self, name: str, data: bytes) -> None:
+        """For a file that nobody reads before it is moved, and that need not outlast a power cut."""
+        self.write(name, data)
+
+    def exists(self, name: str) -> bool:
+        try:
+            self.size(name)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
 
     def read_json(self, name: str) -> Any:
         """None if the file is missing or is not JSON."""
@@ -64,16 +89,38 @@ class Store(abc.ABC):
     def write_json(self, name: str, value: Any, indent: int | None = None) -> None:
         self.write(name, json.dumps(value, indent=indent).encode() + b"\n")
 
+    def read_sealed(self, name: str) -> dict[str, Any] | None:
+        """A JSON object, with `"seal"` if it has one and that matches. None if it is missing or damaged."""
+        try:
+            data = self.read(name)
+            fields = json.loads(data)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        if not isinstance(fields, dict) or ("seal" in fields and data != _sealed(data.rpartition(_SEAL)[0])):
+            return None
+        return fields
+
+    def write_sealed(self, name: str, fields: dict[str, Any]) -> None:
+        """As JSON whose last field is a hash of all the bytes before it."""
+        self.write(name, _sealed(json.dumps(fields).encode()[:-1]))
+
     def sha256(self, name: str) -> str | None:
         """None if the file is missing."""
-        checksum = hashlib.sha256()
+
+        def hashed(file: IO[bytes]) -> str:
+            checksum = hashlib.sha256()
+            while block := file.read(1 << 20):
+                checksum.update(block)
+            return checksum.hexdigest()
+
         try:
-            with self.open(name) as file:
-                while block := file.read(1 << 20):
-                    checksum.update(block)
+            return self.with_file(name, hashed)
         except FileNotFoundError:
             return None
-        return checksum.hexdigest()
+
+
+def _sealed(body: bytes) -> bytes:
+    return b'%s%s%s"}\n' % (body, _SEAL, hashlib.sha256(body).hexdigest()[:16].encode())
 
 
 class DiskStore(Store):
@@ -92,13 +139,25 @@ class DiskStore(Store):
                     sizes[entry.name] = entry.stat().st_size
         return sizes
 
-    def open(self, name: str) -> IO[bytes]:
-        return (self.path / name).open("rb")
+    def size(self, name: str) -> int:
+        return (self.path / name).stat().st_size
+
+    def with_file(self, name: str, work: Callable[[IO[bytes]], T]) -> T:
+        return with_file(f"{self.url}/{name}", work)
 
     def read(self, name: str, offset: int = 0, size: int | None = None) -> bytes:
-        with self.open(name) as file:
+        def read_span(file: IO[bytes]) -> bytes:
             file.seek(offset)
             return file.read(-1 if size is None else size)
+
+        return self.with_file(name, read_span)
+
+    def write_draft(self, name: str, data: bytes) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_bytes(data)
+
+    def move(self, name: str, target: str) -> None:
+        (self.path / name).replace(self.path / target)
 
     def write(self, name: str, data: bytes) -> None:
         with written_whole(self.path / name) as temporary:
@@ -115,60 +174,13 @@ class DiskStore(Store):
         local.replace(self.path / name)
 
 
-class ObjectStore(Store):
-    def __init__(self, url: str) -> None:
-        self.url = url.rstrip("/")
-
-    @contextlib.contextmanager
-    def _client(self) -> Iterator[Any]:
-        """Looked up at each use: fsspec keeps one client per process, and a client does not survive a fork."""
-        import fsspec
-
-        try:
-            client = fsspec.filesystem(self.url.partition("://")[0], use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise UsageError(f'Cannot use {self.url}: {error}. The extras "s3" and "gs" add those.') from None
-        try:
-            yield client
-        except FileNotFoundError:
-            raise
-        except Exception as error:  # each client library has error types of its own
-            raise OSError(errno.EIO, str(error), self.url) from error
-
-    def sizes(self, folder: str = "") -> dict[str, int]:
-        with contextlib.suppress(FileNotFoundError), self._client() as client:
-            entries = client.ls(self.url_of(folder), detail=True)
-            return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
-        return {}
-
-    def open(self, name: str) -> IO[bytes]:
-        with self._client() as client:
-            return client.open(self.url_of(name), "rb", block_size=16 << 20)
-
-    def read(self, name: str, offset: int = 0, size: int | None = None) -> bytes:
-        span = {} if size is None else {"start": offset, "end": offset + size}
-        with self._client() as client:
-            return client.cat_file(self.url_of(name), **span)
-
-    def write(self, name: str, data: bytes) -> None:
-        with self._client() as client:
-            client.pipe_file(self.url_of(name), data)
-
-    def remove(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError), self._client() as client:
-            client.rm_file(self.url_of(name))
-
-    def scratch(self) -> Path:
-        name = hashlib.sha256(f"{Path.home()} {self.url}".encode()).hexdigest()[:16]
-        return Path(tempfile.gettempdir()) / f"dataforge-{name}"
-
-    def publish(self, local: Path, name: str) -> None:
-        with self._client() as client:
-            client.put_file(str(local), self.url_of(name))
-        local.unlink(missing_ok=True)
-
-
 def open_store(location: str | os.PathLike[str]) -> Store:
     """`location` is a path or an fsspec URL."""
     text = os.fspath(location).removeprefix("file://")
-    return ObjectStore(text) if "://" in text else DiskStore(Path(text))
+    if not text:
+        raise UsageError("A folder's name is empty. For the working folder, give a dot.")
+    if "://" not in text:
+        return DiskStore(Path(text))
+    from dataforge.shards.object_store import ObjectStore
+
+    return ObjectStore(text)

@@ -1,7 +1,9 @@
 """Writes one shard, and publishes it only when it is whole."""
 
 import contextlib
+import functools
 import hashlib
+import importlib.metadata
 import json
 import secrets
 import tarfile
@@ -14,8 +16,9 @@ from dataforge.imaging.encode import ImageFormat, encode_image
 from dataforge.imaging.geometry import size_of
 from dataforge.imaging.labels import pixels_per_id
 from dataforge.sample import Sample
-from dataforge.shards.receipt import Entry, Failure, Receipt, Span, is_done
+from dataforge.shards.receipt import Entry, Failure, Provenance, Receipt, Span, is_done
 from dataforge.shards.store import Store
+from dataforge.version import __version__
 
 
 class Packed(NamedTuple):
@@ -29,6 +32,8 @@ class Packed(NamedTuple):
     json: bytes
     size: tuple[int, int]
     pixels: list[tuple[int, int]]
+    content: str
+    uses: dict[str, str]
 
 
 class PackedLabel(NamedTuple):
@@ -52,14 +57,16 @@ def pack(sample: Sample, meta: dict[str, Any], format: ImageFormat, labels: list
         json.dumps(meta).encode(),
         size_of(sample.image),
         label.pixels if label else [],
+        sample.content,
+        sample.uses,
     )
 
 
 class ShardWriter:
     """Any number of writers may work on one shard at once. Each has a temporary file of its own."""
 
-    def __init__(self, store: Store, name: str, inputs: str, run_id: str) -> None:
-        self._store, self._name, self._inputs = store, name, inputs
+    def __init__(self, store: Store, name: str, provenance: Provenance, run_id: str) -> None:
+        self._store, self._name, self._provenance = store, name, provenance
         store.scratch().mkdir(parents=True, exist_ok=True)
         self._path = store.scratch() / f"{name}.{run_id}.{secrets.token_hex(4)}"
         self._file = self._path.open("xb")
@@ -67,6 +74,8 @@ class ShardWriter:
         self._size = 0
         self._entries: list[Entry] = []
         self._failures: list[Failure] = []
+        self._contents: list[str] = []
+        self._uses: dict[str, str] = {}
 
     def add(self, sample: Packed | Failure) -> None:
         if isinstance(sample, Failure):
@@ -76,12 +85,14 @@ class ShardWriter:
         label = None if sample.label is None else self._add_member(f"{sample.key}.label.png", sample.label)
         meta = self._add_member(f"{sample.key}.json", sample.json)
         self._entries.append(Entry(sample.key, sample.source, image, label, meta, sample.size, sample.pixels))
+        self._contents.append(sample.content)
+        self._uses |= sample.uses
 
     def publish(self) -> None:
         """The tar comes first and its receipt last, so a receipt never describes a tar that is yet to come."""
         self._write(bytes(2 * tarfile.BLOCKSIZE))
         self._file.close()
-        if not is_done(self._store, self._name, self._inputs):  # else another writer has won the race
+        if not is_done(self._store, self._name, self._provenance.inputs):  # else another writer has won the race
             if self._entries:
                 try:
                     self._store.publish(self._path, self._name)
@@ -91,10 +102,22 @@ class ShardWriter:
                     return  # the winner has already cleared our file away
             else:
                 self._store.remove(self._name)
-            size = self._size if self._entries else 0
-            receipt = Receipt(self._inputs, size, self._checksum.hexdigest(), self._failures, self._entries)
-            receipt.write(self._store, self._name)
+            self._receipt().write(self._store, self._name)
         remove_temporaries(self._store, f"{self._name}.*")
+
+    def _receipt(self) -> Receipt:
+        return Receipt(
+            inputs=self._provenance.inputs,
+            filesize=self._size if self._entries else 0,
+            sha256=self._checksum.hexdigest(),
+            failures=self._failures,
+            entries=self._entries,
+            plan=self._provenance.plan,
+            places=[self._provenance.place],
+            contents=self._contents,
+            uses=self._uses,
+            versions=_versions(),
+        )
 
     def close(self) -> None:
         """Discards whatever was not published."""
@@ -115,6 +138,13 @@ class ShardWriter:
         self._file.write(data)
         self._checksum.update(data)
         self._size += len(data)
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    """Of dataforge, and of the libraries that decide a shard's bytes."""
+    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "torch", "pillow", "isal")}
+    return {"dataforge": __version__, **libraries}
 
 
 def remove_temporaries(store: Store, pattern: str) -> None:

@@ -3,15 +3,15 @@
 import contextlib
 import dataclasses
 import io
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from dataforge.errors import SampleError
-from dataforge.files import printable
-from dataforge.imaging.decode import Decoded, decode_image, decode_label, open_picture
+from dataforge.errors import SampleError, StorageError
+from dataforge.files import printable, stamp_of, with_file
+from dataforge.hashing import content_digest
+from dataforge.imaging.decode import Decoded, decode_image, decode_label, open_picture, read_picture
 from dataforge.imaging.geometry import align, upright
 from dataforge.sample import NO_IMAGE, Sample
 from dataforge.settings import Size
@@ -58,33 +58,57 @@ class FileReader:
     coding: Coding
 
     def read(self, record: Record, *, with_image: bool = True) -> Sample:
-        image_path, label_path = record.where
-        image = Decoded(NO_IMAGE)
-        if with_image:
-            with _explained():
-                image = decode_image((self.image_root / image_path).read_bytes())
+        label_path = record.where[1]
+        files = self._files(record, with_image)
+        image, content = decode_image(files[0]) if with_image else Decoded(NO_IMAGE), content_digest(*files)
         if label_path is None:
-            return Sample(record.key, upright(*image), drawn={"source": record.source})
-        with _explained(f"its label {printable(label_path)}: "):
-            stored = _decode_any_label(self.label_root / label_path)
+            return Sample(record.key, upright(*image), drawn={"source": record.source}, content=content)
+        with self._explained(label_path):
+            stored = _decode_any_label(label_path, files[1])
             label = Decoded(self.coding.to_train_ids(stored.pixels), stored.orientation)
         pixels, ids, resized = align(image, label) if with_image else (image.pixels, label.pixels, False)
-        return Sample(record.key, pixels, ids, drawn={"source": record.source, "label_resized": resized})
+        drawn = {"source": record.source, "label_resized": resized}
+        return Sample(record.key, pixels, ids, drawn=drawn, content=content)
+
+    def content(self, record: Record) -> str:
+        return content_digest(*self._files(record, with_image=True))
+
+    def _files(self, record: Record, with_image: bool) -> list[bytes]:
+        image_path, label_path = record.where
+        with self._explained():
+            files = [with_file(f"{self.image_root}/{image_path}", read_picture) if with_image else b""]
+        if label_path is not None:
+            with self._explained(label_path):
+                files.append(with_file(f"{self.label_root}/{label_path}", read_picture))
+        return files
 
     def size(self, record: Record) -> Size:
-        with _explained(), (self.image_root / record.where[0]).open("rb") as file:
-            return Size(*open_picture(file).size)
+        with self._explained():
+            return Size(*with_file(self.image_root / record.where[0], open_picture).size)
 
-    def stamp(self, record: Record) -> list[object]:
-        stamps: list[object] = []
+    def stamp(self, record: Record, *, brief: bool = False) -> list[int]:
+        stamps: list[int] = []
         for root, path in zip((self.image_root, self.label_root), record.where):
             try:
                 if path is not None:
-                    status = os.stat(f"{root}/{path}")  # noqa: PTH116 - a Path would cost more than the call
-                    stamps += status.st_size, status.st_mtime_ns
+                    stamps += stamp_of(f"{root}/{path}")[: 2 if brief else None]
             except OSError:
                 continue  # reading it will fail, and say why
         return stamps
+
+    @property
+    def place(self) -> str:
+        return f"{self.image_root.resolve()} {self.label_root.resolve()}"
+
+    @contextlib.contextmanager
+    def _explained(self, label_path: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, SampleError) as error:
+            if isinstance(error, FileNotFoundError) and (root := self.unseen()):
+                raise StorageError(f"{root} has gone. Once it is back, the same command resumes.") from None
+            prefix = f"its label {printable(label_path)}: " if label_path else ""
+            raise SampleError(f"{prefix}{error.strerror if isinstance(error, OSError) else error}") from None
 
     def unseen(self) -> str | None:
         roots = (self.image_root, self.label_root)
@@ -92,9 +116,8 @@ class FileReader:
         return next((str(root) for root in roots if not root.is_dir() or not any(root.iterdir())), None)
 
 
-def _decode_any_label(path: Path) -> Decoded:
-    data = path.read_bytes()
-    if path.suffix.lower() != ".mat":
+def _decode_any_label(path: str, data: bytes) -> Decoded:
+    if not path.lower().endswith(".mat"):
         return decode_label(data)
     from scipy.io import loadmat
 
@@ -102,13 +125,3 @@ def _decode_any_label(path: Path) -> Decoded:
         return Decoded(np.ascontiguousarray(loadmat(io.BytesIO(data))["LabelMap"], dtype=np.int32))
     except Exception as error:  # SciPy raises many types on a damaged file
         raise SampleError(f"not a MATLAB file with a LabelMap ({error})") from None
-
-
-@contextlib.contextmanager
-def _explained(prefix: str = "") -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SampleError(f"{prefix}{error.strerror}") from None
-    except SampleError as error:
-        raise SampleError(f"{prefix}{error}") from None

@@ -3,7 +3,8 @@
 import dataclasses
 import json
 
-from dataforge.errors import SampleError
+from dataforge.errors import SampleError, StorageError
+from dataforge.hashing import content_digest
 from dataforge.imaging.decode import decode_image, decode_label
 from dataforge.sample import NO_IMAGE, Sample
 from dataforge.settings import Size
@@ -21,7 +22,7 @@ def open_shards(location: str, split: str | None) -> Source:
     records = [
         Record(entry.key, entry.source, (shard, entry._replace(pixels=[]))) for shard, entry in shards.all_entries()
     ]
-    return Source(made.info, ShardReader(shards.store), records)
+    return Source(made.info, ShardReader(shards.store), records, origin=made.origin)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,21 +31,43 @@ class ShardReader:
 
     def read(self, record: Record, *, with_image: bool = True) -> Sample:
         shard, entry = record.where
+        members = self._members(record, with_image)
         try:
-            image = decode_image(self.store.read(shard.url, *entry.image)).pixels if with_image else NO_IMAGE
-            label = decode_label(self.store.read(shard.url, *entry.label)).pixels if entry.label else None
-            earlier = json.loads(self.store.read(shard.url, *entry.json))
-        except (SampleError, OSError, ValueError) as error:
+            image = decode_image(members[0]).pixels if with_image else NO_IMAGE
+            label = decode_label(members[1]).pixels if entry.label else None
+            earlier = dict(json.loads(members[2]))
+        except (SampleError, ValueError, TypeError) as error:
             raise SampleError(f"in {shard.url}: {error}") from None
         drawn = {name: earlier.pop(name) for name in ("source", "label_resized") if name in earlier}
         # Readers with a fixed schema cannot store an empty mapping.
-        return Sample(record.key, image, label, drawn=drawn | ({"earlier": earlier} if earlier else {}))
+        drawn |= {"earlier": earlier} if earlier else {}
+        return Sample(
+            record.key, image, label, drawn={"source": record.source} | drawn, content=content_digest(*members)
+        )
+
+    def content(self, record: Record) -> str:
+        return content_digest(*self._members(record, with_image=True))
+
+    def _members(self, record: Record, with_image: bool) -> list[bytes]:
+        """Image, label and JSON. The set was whole when it was opened, so failing to get them is no sample's fault."""
+        shard, entry = record.where
+        spans = entry.image if with_image else None, entry.label, entry.json
+        try:
+            return [self.store.read(shard.url, *span) if span else b"" for span in spans]
+        except OSError as error:
+            raise StorageError(
+                f"Cannot read {self.store.url_of(shard.url)}: {error.strerror or 'it has gone'}."
+            ) from error
+
+    @property
+    def place(self) -> str:
+        return self.store.url
 
     def size(self, record: Record) -> Size:
         return Size(*record.where[1].size)
 
-    def stamp(self, record: Record) -> str:
+    def stamp(self, record: Record, *, brief: bool = False) -> str:
         return record.where[0].sha256
 
     def unseen(self) -> str | None:
-        return None if MANIFEST in self.store.sizes() else self.store.url
+        return None if self.store.exists(MANIFEST) else self.store.url

@@ -35,8 +35,15 @@ class Reader(Protocol):
     def size(self, record: Record) -> Size:
         """The image's size, without decoding it. Raises `SampleError`."""
 
-    def stamp(self, record: Record) -> Any:
-        """Changes when the record's files do."""
+    def content(self, record: Record) -> str:
+        """`Sample.content`, without decoding. Raises `SampleError`."""
+
+    def stamp(self, record: Record, *, brief: bool = False) -> Any:
+        """Changes when the record's files do, and may also when they do not. `brief` is what version 0.1 recorded."""
+
+    @property
+    def place(self) -> str:
+        """Where the input lies."""
 
     def unseen(self) -> str | None:
         """A location that the input needs and that this machine cannot see."""
@@ -48,6 +55,7 @@ class Source:
     reader: Reader
     records: list[Record]
     unpaired: list[Failure] = dataclasses.field(default_factory=list)
+    origin: str | None = None  # of shards: see `Manifest.origin`
 
     def __post_init__(self) -> None:
         # In this order each shard mixes the whole dataset, and the first few are a fair sample.

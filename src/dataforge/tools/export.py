@@ -1,23 +1,28 @@
 """Shards back to folders, under the source's own names, for trainers that read files."""
 
-import json
+import contextlib
+import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
-from dataforge.errors import UsageError
-from dataforge.files import output_folder, read_text, written_whole
+from dataforge.errors import UsageError, listed
+from dataforge.files import output_folder, read_text
 from dataforge.imaging import png
 from dataforge.imaging.decode import decode_label
 from dataforge.machine import usable_cores
 from dataforge.progress import Progress
+from dataforge.sample import LabelClass, unnamed_classes
 from dataforge.shards.manifest import Manifest
-from dataforge.shards.reader import ShardSet
+from dataforge.shards.owned import Owned, OwnedFiles
+from dataforge.shards.reader import REMEDY, ShardSet, wrong_hashes
+from dataforge.shards.store import DiskStore
 from dataforge.sources.layouts import LAYOUTS
 from dataforge.threads import map_ahead
 
-# Lists the files that exports wrote, since no other file may be replaced.
-_LEDGER = ".dataforge-export.json"
+_CLASSES = "classes.txt"
+_FIRST_LEDGER = ".dataforge-export.json"
 
 
 class _Names(NamedTuple):
@@ -32,36 +37,52 @@ def export_set(location: str, folder: Path, *, overwrite: bool = False, quiet: b
     manifest = shards.manifest
     layout = LAYOUTS.get(manifest.layout)
     samples = [(shard, entry, _names(entry.source, manifest)) for shard, entry in shards.all_entries()]
-    texts = _text_files(manifest, sorted(names.id for *_, names in samples))
     files = [names.image for *_, names in samples] + [names.label for _, entry, names in samples if entry.label]
     if len(set(files)) < len(files):
         raise UsageError(f"Two samples of {location} have the same source, so they cannot both be exported.")
-    _claim(folder, dict.fromkeys(files, manifest.hash) | dict.fromkeys(texts, ""), overwrite)
+    if damaged := [f"{name}: {problem}" for name, problem in wrong_hashes(shards.store, manifest).items()]:
+        raise UsageError(f"{shards.store} is damaged, so nothing was exported. {REMEDY}{listed(damaged)}")
 
-    def write(name: str, data: bytes) -> None:
-        with written_whole(folder / name, durable=False) as temporary:
-            temporary.write_bytes(data)
+    owned = _owned_files(folder, overwrite)
+    texts = _split_lists(manifest, sorted(names.id for *_, names in samples))
+    stale = _replaced_by(manifest, [*files, *texts], owned, overwrite)
+    _check_places(folder, [*files, *texts, *stale])
+    if not layout and manifest.labelled:
+        staying = owned.entries.keys() - {*files, *stale, _CLASSES}
+        if text := _class_file(manifest, owned, shared=bool(staying)):
+            texts[_CLASSES] = text
 
-    def write_sample(index: int) -> None:
-        shard, entry, names = samples[index]
-        write(names.image, shards.member(shard, entry.image))
-        if entry.label:
-            label = shards.member(shard, entry.label)
-            if layout:
-                label = png.encode(layout.labels[layout.exported].coding.to_stored(decode_label(label).pixels))
-            write(names.label, label)
+    with Progress(quiet) as progress, owned.replacing(removing=stale) as add:
 
-    with Progress(quiet) as progress:
+        def write(name: str, data: bytes, group: str = _group(manifest)) -> None:
+            # Not even --overwrite replaces a stranger here: the folder may be the dataset itself.
+            if name not in owned.entries and owned.objection(name, hashlib.sha256(data).hexdigest()):
+                raise UsageError(
+                    f"{owned.store.url_of(name)} exists, and no export wrote it. Export into another folder."
+                )
+            add(name, data, group)
+
+        def write_sample(index: int) -> None:
+            shard, entry, names = samples[index]
+            write(names.image, shards.member(shard, entry.image))
+            if entry.label:
+                label = shards.member(shard, entry.label)
+                if layout:
+                    label = png.encode(layout.labels[layout.exported].coding.to_stored(decode_label(label).pixels))
+                write(names.label, label)
+
         progress.begin(len(samples), "samples")
-        for done, _ in enumerate(map_ahead(write_sample, range(len(samples)), usable_cores()), 1):
-            progress.update(done)
-    for name, text in texts.items():
-        write(name, text.encode())
+        with contextlib.closing(map_ahead(write_sample, range(len(samples)), usable_cores())) as written:
+            for done, _ in enumerate(written, 1):
+                progress.update(done)
+        for name, text in texts.items():
+            write(name, text.encode(errors="surrogateescape"), "" if name == _CLASSES else _group(manifest))
+    owned.store.remove(_FIRST_LEDGER)
     return len(samples)
 
 
 def _names(source: str, manifest: Manifest) -> _Names:
-    path = PurePosixPath(source)
+    path = PurePosixPath(os.fsdecode(source.encode()))  # the same bytes under any locale
     if not path.name or PureWindowsPath(source).anchor or ".." in PureWindowsPath(source).parts or "\0" in source:
         raise UsageError(f"The sample {source!r} has a path that leads out of its dataset. Nothing was exported.")
     layout = LAYOUTS.get(manifest.layout)
@@ -79,33 +100,58 @@ def _names(source: str, manifest: Manifest) -> _Names:
     raise UsageError(f"The sample {source!r} does not belong to the layout {layout.name}. Nothing was exported.")
 
 
-def _text_files(manifest: Manifest, ids: list[str]) -> dict[str, str]:
+def _split_lists(manifest: Manifest, ids: list[str]) -> dict[str, str]:
     layout = LAYOUTS.get(manifest.layout)
     if layout and layout.lists and manifest.split in layout.splits:
         return {layout.lists[-1].format(split=manifest.split): "".join(f"{id}\n" for id in ids)}
-    if not layout and manifest.labelled:
-        return {"classes.txt": "".join("{} {} {} {}\n".format(name, *colour) for name, colour in manifest.classes)}
     return {}
 
 
-def _claim(folder: Path, wanted: dict[str, str], overwrite: bool) -> None:
-    """`wanted` maps each file to the hash of the set that it comes from."""
-    ledger = output_folder(folder, "the folder") / _LEDGER
-    written = json.loads(read_text(ledger)) if ledger.exists() else {}
-    displaced = {written[name] for name, hash in wanted.items() if written.get(name, hash) != hash}
-    # The rest of a set that is being replaced goes too, or a trainer would see a mixture of both.
-    stale = [name for name, hash in written.items() if hash in displaced]
+def _replaced_by(manifest: Manifest, files: list[str], owned: OwnedFiles, overwrite: bool) -> list[str]:
+    """The files of earlier exports that this one displaces. All of them go, or a trainer would see a mixture."""
+    groups = {owned.entries[name].group for name in files if name in owned.entries}
+    others = groups - {_group(manifest), manifest.hash, ""}
+    if others and not overwrite:
+        raise UsageError(f"{owned.store} holds an export of other shards. Choose another folder, or add --overwrite.")
+    return [name for name, entry in owned.entries.items() if entry.group in others]
+
+
+def _group(manifest: Manifest) -> str:
+    return f"{manifest.hash} {manifest.content}"
+
+
+def _check_places(folder: Path, names: list[str]) -> None:
     root = folder.resolve()
-    for parent in {(folder / name).parent for name in [*wanted, *stale]}:
+    for parent in {(folder / name).parent for name in names}:
         if not parent.resolve().is_relative_to(root):
             raise UsageError(f"{parent} leads out of {folder}, through a link. Export into another folder.")
-    for name in wanted:
-        if name not in written and os.path.lexists(folder / name):
-            raise UsageError(f"{folder / name} exists, and no export wrote it. Export into another folder.")
-    if displaced and not overwrite:
-        raise UsageError(f"{folder} holds an export of other shards. Choose another folder, or add --overwrite.")
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
-        del written[name]
-    with written_whole(ledger) as temporary:
-        temporary.write_text(json.dumps(written | wanted))
+
+
+def _class_file(manifest: Manifest, owned: OwnedFiles, shared: bool) -> str | None:
+    """None if the one that is there serves. `shared` says that other exports stay in the folder, and rely on it."""
+    text = _class_lines(manifest.classes)
+    there = read_text(Path(owned.store.url, _CLASSES)) if owned.store.exists(_CLASSES) else text
+    if there == text or not shared:
+        return text
+    # Unnamed classes go up to the highest id that a set happens to hold, so the longer list serves both.
+    if manifest.has_unnamed_classes and there == _class_lines(unnamed_classes(len(there.splitlines()))):
+        return max(text, there, key=len)
+    if owned.objection(_CLASSES) and manifest.has_unnamed_classes and len(there.splitlines()) >= len(manifest.classes):
+        return None  # the user has named them
+    raise UsageError(
+        f"{owned.store.url_of(_CLASSES)} has other classes than this set, and the exports that are there rely on it. "
+        "Export into another folder."
+    )
+
+
+def _class_lines(classes: Iterable[LabelClass]) -> str:
+    return "".join("{} {} {} {}\n".format(name, *colour) for name, colour in classes)
+
+
+def _owned_files(folder: Path, overwrite: bool) -> OwnedFiles:
+    owned = OwnedFiles(DiskStore(output_folder(folder, "the folder")), overwrite=overwrite)
+    # Version 0.1 listed each file with its set, but not with its hash. Such a file counts as edited if it differs.
+    listed_before = owned.store.read_json(_FIRST_LEDGER)
+    if isinstance(listed_before, dict):
+        owned.entries = {name: Owned([], str(group)) for name, group in listed_before.items()} | owned.entries
+    return owned

@@ -1,5 +1,6 @@
 """A contact sheet: each sample's image, label and Voronoi cells."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 from dataforge_kernels.cells import cell_map
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from dataforge.errors import UsageError
-from dataforge.files import written_whole
+from dataforge.errors import DataforgeError, UsageError
+from dataforge.files import output_folder
 from dataforge.sample import distinct_colour, paint_label
-from dataforge.shards.reader import ShardSet
+from dataforge.shards.owned import OwnedFiles
+from dataforge.shards.reader import REMEDY, ShardSet
+from dataforge.shards.store import DiskStore
 
 _PANEL = 400  # a panel's longer side
 _GAP = 6
@@ -18,19 +21,21 @@ _CAPTION = 20
 _SHEET_WIDTH = 2500
 
 
-def write_preview(location: str, output: Path, count: int) -> None:
+def write_preview(location: str, output: Path, count: int, overwrite: bool = False) -> None:
     format = Image.registered_extensions().get(output.suffix.lower())
     if format not in ("PNG", "JPEG", "WEBP"):
         raise UsageError(f"--output {output} must end in .png, .jpg or .webp.")
     shards = ShardSet(location)
+    owned = OwnedFiles(DiskStore(output_folder(output.parent)), overwrite=overwrite)
+    owned.check(output.name)
     strips = [_strip(shards, index) for index in range(min(count, len(shards)))]
     width, height = max(strip.width for strip in strips), max(strip.height for strip in strips)
     columns = min(len(strips), max(1, _SHEET_WIDTH // width), 3)
     sheet = Image.new("RGB", (columns * width + _GAP, -(-len(strips) // columns) * height + _GAP), "white")
     for index, strip in enumerate(strips):
         sheet.paste(strip, (_GAP + index % columns * width, index // columns * height))
-    with written_whole(output, durable=False) as temporary:
-        sheet.save(temporary, format)
+    sheet.save(data := io.BytesIO(), format)
+    owned.write(output.name, data.getvalue())
 
 
 def _strip(shards: ShardSet, index: int) -> Image.Image:
@@ -43,9 +48,12 @@ def _strip(shards: ShardSet, index: int) -> Image.Image:
         colours = paint_label(sample.label, (label_class.colour for label_class in shards.manifest.classes))
         panels.append(Image.fromarray(colours).resize(size, Image.Resampling.NEAREST))
     if "sites" in meta:
-        panels.append(_cells(panels[0], meta, zoom))
+        try:
+            panels.append(_cells(panels[0], meta, zoom))
+        except (ValueError, TypeError, IndexError):
+            raise DataforgeError(f"The cells of {sample.key} in {shards.store} are damaged. {REMEDY}") from None
     strip = Image.new("RGB", (len(panels) * (size[0] + _GAP) + _GAP, size[1] + _CAPTION), "white")
-    caption = " ".join(f"{meta['source']}  {meta.get('prompt', '')}".split())
+    caption = " ".join(f"{shards.locate(index)[1].source}  {meta.get('prompt', '')}".split())
     ImageDraw.Draw(strip).text((0, 4), caption, "black", ImageFont.load_default(12))
     for number, panel in enumerate(panels):
         strip.paste(panel, (number * (size[0] + _GAP), _CAPTION))

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import Any
 
-from dataforge.machine import usable_cores
+from dataforge.errors import StorageError
 from dataforge.sample import IGNORE
 from dataforge.shards.manifest import Manifest
-from dataforge.shards.reader import ShardSet, wrong_sizes
-from dataforge.shards.store import open_store
-from dataforge.threads import map_ahead
+from dataforge.shards.reader import ShardSet, receipt_of, wrong_hashes, wrong_sizes
+from dataforge.shards.receipt import RECEIPTS
+from dataforge.shards.store import Store, open_store
 
 
 def summarize(location: str, verify: bool = False) -> dict[str, Any]:
@@ -17,11 +17,11 @@ def summarize(location: str, verify: bool = False) -> dict[str, Any]:
     manifest = Manifest.read(store)
     damaged = wrong_sizes(store, manifest)
     if verify:
-        hashes = map_ahead(store.sha256, [shard.url for shard in manifest.shardlist], usable_cores())
-        wrong = {
-            shard.url: "wrong SHA-256" for shard, found in zip(manifest.shardlist, hashes) if found != shard.sha256
-        }
-        damaged = wrong | damaged
+        damaged = wrong_hashes(store, manifest) | damaged
+        for shard in manifest.shardlist:
+            # A copy may lack its receipts altogether, and reads all the same.
+            if not receipt_of(store, shard) and _has_receipt(store, shard.url):
+                damaged.setdefault(shard.url, "its receipt is damaged")
     sizes, pixels, images = Counter[str](), Counter[int](), Counter[int]()
     for _, entry in [] if damaged else ShardSet(location).all_entries():
         sizes["{}x{}".format(*entry.size)] += 1
@@ -40,3 +40,12 @@ def summarize(location: str, verify: bool = False) -> dict[str, Any]:
         "verified": verify and not damaged,
         "damaged": [f"{name}: {problem}" for name, problem in damaged.items()],
     }
+
+
+def _has_receipt(store: Store, shard: str) -> bool:
+    try:
+        return store.exists(f"{RECEIPTS}/{shard}.json")
+    except StorageError as error:
+        if error.denied:
+            return False
+        raise

@@ -49,6 +49,10 @@ def train(*, quiet: bool = False, **values: Any) -> Path:
             "model": options.model,
             "data": [shards.manifest.identity for shards in sets],
             "target": [shards.manifest.identity for shards in targets],
+            "hashes": {
+                name: [shards.manifest.content for shards in group]
+                for name, group in (("data", sets), ("target", targets))
+            },
             "method": method and dataclasses.asdict(method),
             "pretrained": pretrained,
             "seed": options.seed,

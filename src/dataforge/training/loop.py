@@ -3,7 +3,6 @@
 import abc
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,8 +45,8 @@ class Objective(nn.Module, abc.ABC):
         """Each group that is yielded is summed and backpropagated before the next is computed, to save memory."""
 
     @abc.abstractmethod
-    def export(self, folder: Path, step: int) -> None:
-        """Writes the file that users take from the run."""
+    def export(self, step: int) -> bytes:
+        """The file that users take from the run."""
 
     def validate(self) -> dict[str, float]:
         return {}
@@ -63,7 +62,7 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
     if first:
         progress.say(f"Resuming {run.path} after step {first} of {objective.steps}.")
     if first == objective.steps and compute.leads:
-        objective.export(run.path, first)
+        run.export(objective.export(first))
 
     trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     saved_at, detail = time.monotonic(), ""
@@ -108,8 +107,7 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
             if saving:
                 saved_at = time.monotonic()
                 if compute.leads:
-                    run.save(stateful, done)
-                    objective.export(run.path, done)
+                    run.save(stateful, done, objective.export(done), finished=done == objective.steps)
             progress.update(done, detail)
 
 

@@ -9,12 +9,14 @@ from dataforge.models.names import MODEL_NAMES
 from dataforge.settings import REQUIRED, Settings, Size, option
 
 _PAPERS = " Default: the paper's."
+_LARGEST_SIDE = 8192
+_MOST_PIXELS = 256_000_000  # in a batch, which is far more than any GPU holds
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LoopOptions(Settings):
     steps: int | None = option(None, "Optimiser steps." + _PAPERS, low=1)
-    batch_size: int | None = option(None, "Per process." + _PAPERS, low=2)
+    batch_size: int | None = option(None, "Per process." + _PAPERS, low=2, high=4096)
     crop: Size | None = option(None, "Of the training images." + _PAPERS, metavar="WxH")
     lr: float | None = option(None, "The highest learning rate." + _PAPERS, low=1e-12)
     seed: int = option(0, "Decides the initial weights, the order and the augmentation.", low=0, high=2**53 - 1)
@@ -22,7 +24,16 @@ class LoopOptions(Settings):
     precision: Literal["mixed", "float32"] = option("mixed", "mixed uses 16 bits where the hardware is fast at them.")
     workers: int | None = option(None, "Processes that load data. Default: from the cores.", low=0)
     checkpoint_every: int = option(2000, "Steps between checkpoints. One is also written every 5 minutes.", low=1)
-    overwrite: bool = option(False, "Start afresh in a run that has other settings.")
+    overwrite: bool = option(
+        False, "Start afresh where there is another run. Its model stays until the new one is finished."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.crop and max(self.crop) > _LARGEST_SIDE:
+            raise UsageError(f"--crop may have sides of up to {_LARGEST_SIDE}, not {self.crop}.")
+        if self.crop and self.crop.width * self.crop.height * (self.batch_size or 2) > _MOST_PIXELS:
+            raise UsageError(f"A batch may have up to {_MOST_PIXELS // 10**6} MP. Lower --crop or --batch-size.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

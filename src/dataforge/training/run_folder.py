@@ -1,37 +1,64 @@
-"""A run's folder: its settings, the state to resume from, and its logs."""
+"""A run's folder: its product, its settings, the state to resume from, and its logs.
+
+A run that replaces another keeps its state in a hidden staging folder, and touches the other's files only at its end.
+"""
 
 import contextlib
+import io
 import json
 import pickle
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from dataforge.errors import UsageError, differences
-from dataforge.files import output_folder, written_whole
+from dataforge.errors import DataforgeError, UsageError, differences
+from dataforge.files import output_folder, remove_leftovers, written_whole
+from dataforge.shards.owned import OwnedFiles
+from dataforge.shards.store import DiskStore
+from dataforge.training.events import EventLog
 
 _STATE = "state.pt"
+_SETTINGS = "settings.json"
+_STAGING = ".next"
 _FORMAT_VERSION = 1
+
+State = dict[str, Any]
 
 
 class RunFolder:
-    """`settings` is all that decides the result. A state that was saved with others is not resumed."""
+    """`settings` is all that decides the result. A state that was saved with others is not resumed.
+
+    Its `"hashes"` has a hash of the content for each other setting that names data.
+    """
 
     def __init__(self, path: str, product: str, settings: Mapping[str, Any], overwrite: bool, leads: bool) -> None:
-        self.path = output_folder(path)
+        self.path, self._product = output_folder(path), product
         self._settings, self._leads = json.loads(json.dumps(settings)), leads
-        self._state = self._read_state(overwrite)
-        if self._state and self._state["settings"] != self._settings:
+        self._state = _read_state(self.path / _STATE, overwrite)
+        self._owned = OwnedFiles(DiskStore(self.path), overwrite=overwrite, recognise=self._recognise)
+        self._had_state = self._state is not None
+        if self._state and (changes := self._changes_since(self._state)):
             if not overwrite:
                 raise UsageError(
-                    f"{self.path} holds a run with other settings. Choose another --output, or start afresh with "
-                    f"--overwrite.{differences(self._state['settings'], self._settings)}"
+                    f"{self.path} holds a run with other settings or data. Choose another --output, or start afresh "
+                    f"with --overwrite.{changes}"
                 )
             self._state = None
+        if leads:
+            self._owned.check(_SETTINGS)
+            self._owned.check(product)
+            for folder in (self.path, self.path / _STAGING):
+                remove_leftovers(folder)
         # In this order, since another process writes the state first.
-        if not overwrite and (self.path / product).exists() and not (self.path / _STATE).exists():
+        self._replaces = self._state is None and (self.path / product).exists()
+        if self._replaces and not overwrite and not (self.path / _STATE).exists():
             raise UsageError(f"{self.path} holds a {product} already. Choose another --output, or add --overwrite.")
+        if self._replaces:
+            staged = _read_state(self.path / _STAGING / _STATE, overwrite=True)
+            self._state = staged if staged and not self._changes_since(staged) else None
 
     @property
     def resumes(self) -> bool:
@@ -47,10 +74,26 @@ class RunFolder:
                 part.load_state_dict(state[name])
         return state["step"]
 
-    def save(self, stateful: Mapping[str, Any], step: int) -> None:
+    def save(self, stateful: Mapping[str, Any], step: int, product: bytes, *, finished: bool) -> None:
         state = {name: part.state_dict() for name, part in stateful.items()}
-        with written_whole(self.path / _STATE) as temporary, temporary.open("wb") as file:
-            torch.save({"format_version": _FORMAT_VERSION, "settings": self._settings, "step": step, **state}, file)
+        # In memory first: on a full disk, PyTorch's own writer hides the cause behind an error of its own.
+        torch.save(
+            {"format_version": _FORMAT_VERSION, "settings": self._settings, "step": step, **state}, data := io.BytesIO()
+        )
+        with self._writing():
+            with written_whole((self.path / _STAGING if self._replaces else self.path) / _STATE) as temporary:
+                temporary.write_bytes(data.getbuffer())
+            if finished or not self._replaces:
+                self.export(product)
+
+    def export(self, product: bytes) -> None:
+        with self._writing():
+            self._owned.write(self._product, product)
+            if self._replaces:
+                self._write_settings()
+                (self.path / _STAGING / _STATE).replace(self.path / _STATE)
+                with contextlib.suppress(OSError):
+                    (self.path / _STAGING).rmdir()
 
     @contextlib.contextmanager
     def logging(self, first: int) -> Iterator[Callable[[int, Mapping[str, float]], None]]:
@@ -58,29 +101,72 @@ class RunFolder:
         if not self._leads:
             yield lambda step, values: None
             return
-        from torch.utils.tensorboard import SummaryWriter
+        with self._writing():
+            if not self._replaces:
+                self._write_settings()
+            events = EventLog(self.path / "logs", first + 1)
 
-        with written_whole(self.path / "settings.json") as temporary:
-            temporary.write_text(json.dumps(self._settings, indent=1) + "\n")
-        with SummaryWriter(self.path / "logs", purge_step=first + 1, flush_secs=20) as writer:
+        def log(step: int, values: Mapping[str, float]) -> None:
+            with self._writing():
+                events.add(step, values)
 
-            def log(step: int, values: Mapping[str, float]) -> None:
-                for name, value in values.items():
-                    writer.add_scalar(name, value, step)
+        yield log
 
-            yield log
+    def _write_settings(self) -> None:
+        self._owned.write(_SETTINGS, json.dumps(self._settings, indent=1).encode() + b"\n")
 
-    def _read_state(self, overwrite: bool) -> dict[str, Any] | None:
-        path = self.path / _STATE
-        if not path.is_file():
-            return None
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            state = torch.load(path, "cpu", weights_only=True)
-            version = state["format_version"]
-        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, KeyError, TypeError):
-            if overwrite:
-                return None
-            raise UsageError(f"{path} is damaged, so the run cannot resume. Start afresh with --overwrite.") from None
-        if version != _FORMAT_VERSION:
-            raise UsageError(f"{path} has format {version}. Upgrade dataforge to resume it.")
-        return state
+            yield
+        except OSError as error:
+            raise DataforgeError(
+                f"Cannot write to {self.path}: {error.strerror}. The last checkpoint is kept: once that is put right, "
+                "the same command resumes."
+            ) from error
+
+    def _changes_since(self, state: State) -> str:
+        """Data are compared by content, whatever their folders are called. Version 0.1 recorded only their names."""
+        old, new = dict(state["settings"]), dict(self._settings)
+        new_contents, old_contents = new.pop("hashes"), old.pop("hashes", None)
+        if old_contents is not None:
+            for name in new_contents:
+                old[name], new[name] = (f"content {contents.get(name)}" for contents in (old_contents, new_contents))
+        return differences(old, new)
+
+    def _recognise(self, name: str, data: bytes) -> bool:
+        """Without a ledger, a run's files are known by the state that lies beside them."""
+        if name == _SETTINGS:
+            with contextlib.suppress(ValueError, AttributeError):
+                return {"seed", "processes", "steps"} <= json.loads(data).keys()
+            return False
+        return self._had_state
+
+
+def _read_state(path: Path, overwrite: bool) -> State | None:
+    if not path.is_file():
+        return None
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # PyTorch writes checksums, but does not look at them
+                raise zipfile.BadZipFile
+        state = torch.load(path, "cpu", weights_only=True)
+        version = state["format_version"]
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        RuntimeError,
+        OSError,
+        EOFError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ):
+        if overwrite:
+            return None
+        raise UsageError(
+            f"{path} is damaged, so the run cannot resume. Its model is as it was. To start afresh, add --overwrite."
+        ) from None
+    if version != _FORMAT_VERSION:
+        raise UsageError(f"{path} has format {version}. Upgrade dataforge to resume it.")
+    return state

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -61,8 +60,8 @@ class Supervised(Objective):
         terms, _ = self.segmenter.training_terms(batch["image"].float(), random)
         yield {"source": cross_entropy(terms, batch["label"])}
 
-    def export(self, folder: Path, step: int) -> None:
-        checkpoint.save_model(folder / checkpoint.FILE, self.segmenter, self._card(step))
+    def export(self, step: int) -> bytes:
+        return checkpoint.model_file(self.segmenter, self._card(step))
 
     def validate(self) -> dict[str, float]:
         if not self.setup.val:

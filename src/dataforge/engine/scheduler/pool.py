@@ -12,7 +12,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from dataforge.engine.backlog import Backlog
+from dataforge.engine.backlog import UNEXPECTED, Backlog, raised, traceback_hint
 from dataforge.engine.job import Job, Task
 from dataforge.engine.options import RunOptions
 from dataforge.engine.scheduler.actor import Actor, News, build
@@ -110,7 +110,9 @@ class Pool:
             self._staffed = now
         elif self._left_out and not self._seats:
             error = IncompleteError if self._backlog.has_begun else UsageError
-            raise error(f"No node can do this job:{listed(list(self._left_out.values()))}")
+            reasons = listed(list(self._left_out.values()))
+            hint = f"\n{traceback_hint(self._options)}" if UNEXPECTED in reasons else ""
+            raise error(f"No node can do this job:{reasons}{hint}")
         elif now - self._staffed > max(timeout, 60):
             raise IncompleteError("No worker could be had within --timeout. The same command resumes.")
 
@@ -188,6 +190,8 @@ class Pool:
                     try:
                         answer = ray.get(call)
                     except RayError as error:
+                        if self._options.traceback and isinstance(error, RayTaskError):
+                            self._say(_traceback(error))
                         self._lose(member, _reason(error, member.greeted))
                     else:
                         handle(member, answer)
@@ -232,7 +236,12 @@ def _nodes(free: dict[str, dict[str, float]] | None = None) -> list[Node]:
 
 def _reason(error: RayError, greeted: bool) -> str:
     if isinstance(error, RayTaskError):
-        return f"{type(error.cause).__name__}: {error.cause}"
+        return raised(error.cause)
     if isinstance(error, ray.exceptions.OutOfMemoryError):
         return "its node ran out of memory"
     return "it died" if greeted else str(error).strip().splitlines()[-1]
+
+
+def _traceback(error: RayTaskError) -> str:
+    """The worker's. Ray starts it with a coloured line that names the actor."""
+    return "Traceback in a worker:\n" + str(error).partition("\n")[2]

@@ -6,6 +6,7 @@ which is why Ray's version is pinned and `tests/test_privacy.py` watches every s
 """
 
 import contextlib
+import errno
 import logging
 import os
 import secrets
@@ -21,6 +22,7 @@ from unittest import mock
 from dataforge.errors import UsageError
 
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+_LEAST_FREE_BYTES = 8 << 20  # for its logs
 _LONGEST_TEMPORARY_FOLDER = 24  # with Ray's own 80 or so, a socket's path must stay within 107 bytes
 
 
@@ -58,7 +60,16 @@ def private_settings() -> Iterator[None]:
 @contextlib.contextmanager
 def short_temporary_folder() -> Iterator[str]:
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
-    folder = tempfile.mkdtemp(prefix="df", dir=parent if len(parent) <= _LONGEST_TEMPORARY_FOLDER else "/tmp")
+    parent = parent if len(parent) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
+    try:
+        if shutil.disk_usage(parent).free < _LEAST_FREE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        folder = tempfile.mkdtemp(prefix="df", dir=parent)
+    except OSError as error:
+        raise UsageError(
+            f"Ray cannot keep its temporary files in {parent}: {error.strerror}. Set RAY_TMPDIR to another folder, of "
+            f"at most {_LONGEST_TEMPORARY_FOLDER} characters, or use --workers 0."
+        ) from None
     try:
         yield folder
     finally:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from dataforge.errors import UsageError
 from dataforge.kinds.base import Context, Kind, Say, Transform
 from dataforge.kinds.diffusion.words import Words
-from dataforge.settings import Size, option
+from dataforge.settings import Size, derived, option
 
 if TYPE_CHECKING:
     from dataforge.kinds.diffusion.models import Models
@@ -45,9 +45,9 @@ class Diffusion(Kind):
     keep_labels: bool = option(False, "Keep the source's labels, although objects may move or vanish.")
     compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 500 images each.")
 
-    models: "Models | None" = None
-    vocabulary: Words = Words()
-    names_classes: bool = False
+    models: "Models | None" = derived(None)
+    vocabulary: Words = derived(Words())
+    names_classes: bool = derived(False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,7 +104,7 @@ class Diffusion(Kind):
 
     def identity(self) -> dict[str, Any]:
         assert self.models, "resolve first"
-        values = self.values() | self.models.identity | {"words": self.vocabulary.identity}
+        values = super().identity() | self.models.identity | {"words": self.vocabulary.identity}
         return {name: value for name, value in values.items() if name != "compile"}
 
     def needed_paths(self) -> list[Path]:

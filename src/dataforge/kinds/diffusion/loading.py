@@ -46,7 +46,7 @@ def load_networks(models: Models, dtype: torch.dtype) -> Networks:
 @contextlib.contextmanager
 def _old_processor_names() -> Iterator[None]:
     """An older pipeline names a `FeatureExtractor`, which diffusers looks up and transformers no longer has."""
-    renamed = {
+    renamed: dict[str, Any] = {
         "DPTFeatureExtractor": transformers.DPTImageProcessor,
         "CLIPFeatureExtractor": transformers.CLIPImageProcessor,
     }

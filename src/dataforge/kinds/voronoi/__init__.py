@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from dataforge.errors import UsageError
 from dataforge.kinds.base import Context, Kind, Say, Transform
 from dataforge.ops.adain import MIN_SIDE
-from dataforge.settings import option
+from dataforge.settings import derived, option
 
 if TYPE_CHECKING:
     from dataforge.kinds.voronoi.paintings import Paintings
@@ -38,8 +38,8 @@ class Voronoi(Kind):
         None, "mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."
     )
 
-    weights: "Weights | None" = None
-    paintings: "Paintings | None" = None
+    weights: "Weights | None" = derived(None)
+    paintings: "Paintings | None" = derived(None)
 
     @property
     def variant(self) -> str:
@@ -52,7 +52,7 @@ class Voronoi(Kind):
     def fetch(self, say: Say) -> None:
         from dataforge.kinds.voronoi.weights import find_weights
 
-        find_weights(self.stylizer or "vgg19", say)
+        find_weights(self._model, say)
 
     def resolve(self, dataset: "DatasetInfo", say: Say) -> Self:
         from dataforge.kinds.voronoi.paintings import Paintings
@@ -73,8 +73,15 @@ class Voronoi(Kind):
         assert self.weights, "resolve first"
         styles = self.paintings.identity if self.paintings else "built-in"
         # Only a precision that was asked for counts: a set may be begun on a GPU and finished on a CPU.
-        values = {name: value for name, value in self.values().items() if name != "precision" or value}
+        values = {name: value for name, value in super().identity().items() if name != "precision" or value}
         return values | {"stylizer": self.weights.identity, "styles": styles}
+
+    def content_of(self, name: str) -> str:
+        assert self.paintings, "only paintings are named"
+        return self.paintings.content_of(name)
+
+    def stamp(self) -> str | None:
+        return self.paintings.stamp if self.paintings else None
 
     def needed_paths(self) -> list[Path]:
         return [

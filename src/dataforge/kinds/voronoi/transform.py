@@ -81,15 +81,15 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
         settings, size = self._settings, size_of(sample.image)
         if size.width * size.height * settings.scale**2 > MAX_PIXELS:
             raise SampleError(f"at --scale {settings.scale} it is over the limit of {MAX_PIXELS // 10**6} MP")
-        names = [""] * settings.n
+        names, uses = [""] * settings.n, dict[str, str]()
 
         def draw_style(cell: int) -> np.ndarray:
             # A generator per cell, so that a bad painting changes no other cell's draw.
-            names[cell], style = self._styles.draw(generator(self.seed, sample.key, "voronoi", cell))
+            names[cell], style = self._styles.draw(generator(self.seed, sample.key, "voronoi", cell), uses)
             return style
 
         drawn = draw(generator(self.seed, sample.key, "voronoi"), size, settings.n, settings.p, draw_style)
-        return Drawn(sample.replace(drawn={"sites": drawn.sites.tolist(), "styles": names}), drawn)
+        return Drawn(sample.replace(drawn={"sites": drawn.sites.tolist(), "styles": names}, uses=uses), drawn)
 
     def group_key(self, prepared: Drawn) -> Hashable:
         return prepared.sample.image.shape

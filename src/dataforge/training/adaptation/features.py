@@ -103,7 +103,9 @@ class ClassDistributions(nn.Module):
             scores = vectors @ mean.T / _TEMPERATURE + spread
             contrast = (members * (spread - scores.log_softmax(1))).sum() / members.sum().clamp(min=1)
             classes = len(mean)
-            diversity = (vectors.mean(0) @ mean.T / _TEMPERATURE).log_softmax(0).sum()
+            labelled = members.sum(1)  # 1, or 0 for a cell without a class
+            centre = labelled @ vectors / labelled.sum().clamp(min=1)
+            diversity = (centre @ mean.T / _TEMPERATURE).log_softmax(0).sum()
             return contrast + diversity / (classes * math.log(max(2, classes)))
 
     def _cells(self, projected: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:

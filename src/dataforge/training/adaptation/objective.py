@@ -38,9 +38,7 @@ class Adaptation(Supervised):
             crop = recipe.augmentation.crop
             wanted = (6000 if method.two_resolutions else 1500) * crop.width * crop.height / method.crop**2
             source = RareClassCrops.of(sets, recipe.augmentation, seed, wanted)
-        self.samples = Drawn(
-            source, TargetCrops(targets, target_augmentation, seed, method.margins, method.two_resolutions)
-        )
+        self.samples = Drawn(source, TargetCrops(targets, target_augmentation, seed, method))
         self.distance = FeatureDistance(segmenter.backbone, classes) if method.feature_distance and pretrained else None
         self.distributions = ClassDistributions(len(classes), Projection.width) if method.contrast else None
         if method.contrast:

@@ -11,6 +11,7 @@ from dataforge.errors import UsageError
 from dataforge.hashing import generator
 from dataforge.sample import IGNORE
 from dataforge.shards.reader import ShardSet, locate_among
+from dataforge.training.adaptation.methods import Method
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.samples import LabelledCrops, shuffled_index
 
@@ -58,8 +59,7 @@ class TargetCrops:
     sets: Sequence[ShardSet]
     augment: Augmentation
     seed: int
-    margins: bool
-    side_margins: bool
+    method: Method
 
     def __call__(self, number: int) -> dict[str, Tensor]:
         index = shuffled_index(number, sum(map(len, self.sets)), self.seed, "target")
@@ -67,8 +67,10 @@ class TargetCrops:
         image = shards.sample(within, with_label=False).image
         height, width = image.shape[:2]
         top = bottom = side = 0
-        if self.margins and shards.manifest.layout == "cityscapes":
-            top, bottom, side = height * 30 // 1024, height * 240 // 1024, self.side_margins * width * 30 // 2048
+        if self.method.margins and shards.manifest.layout == "cityscapes":
+            # The authors' 15 and 120 rows are of the frame at their own scale, which is 640 high for SePiCo.
+            top, bottom = (height * rows // (640 if self.method.contrast else 512) for rows in (15, 120))
+            side = self.method.two_resolutions * width * 30 // 2048
         marks = np.full((height, width), IGNORE, np.uint8)
         marks[top : height - bottom, side : width - side] = 0
         target, cut = self.augment(image, marks, generator(self.seed, "target", number))

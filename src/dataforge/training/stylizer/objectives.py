@@ -1,7 +1,6 @@
 """The two ways to train a stylizer: a decoder for a frozen encoder, or a narrow pair together."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss, mse_loss
 
-from dataforge.files import written_whole
 from dataforge.kinds.base import Say
 from dataforge.kinds.voronoi.paintings import Paintings
 from dataforge.kinds.voronoi.weights import find_weights
@@ -50,12 +48,10 @@ class StylizerObjective(Objective):
         self.settings: dict[str, Any] = {"from": origin, "width": network.width, "crop": crop, "lr": self._lr}
         self.settings |= {"steps": self.steps, "batch_size": self.batch_size}
         self.settings |= {"content": content.identity, "styles": styles.identity}
+        self.settings["hashes"] = {"content": content.content(), "styles": styles.content()}
 
-    def export(self, folder: Path, step: int) -> None:
-        with written_whole(folder / FILE) as temporary:
-            temporary.write_bytes(
-                save({name: tensor.contiguous() for name, tensor in self.network.state_dict().items()})
-            )
+    def export(self, step: int) -> bytes:
+        return save({name: tensor.contiguous() for name, tensor in self.network.state_dict().items()})
 
 
 class DecoderOnly(StylizerObjective):
