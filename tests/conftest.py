@@ -8,7 +8,7 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
     # Workers must be able to import the kinds that tests define.
-    "PYTHONPATH": os.pathsep.join(str(Path(__file__).parents[1] / name) for name in ("tests", "scripts")),
+    "PYTHONPATH": str(Path(__file__).parents[1]),
 }
 
 import pytest
@@ -53,6 +53,6 @@ def small_sets(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def depth_model(tmp_path_factory):
-    from random_diffusion import save_depth_to_image
+    from tests.support.random_diffusion import save_depth_to_image
 
     return save_depth_to_image(tmp_path_factory.mktemp("depth-to-image"), tiny=True)

@@ -15,9 +15,9 @@ import torch
 from PIL import Image
 
 import dataforge
-from dataforge import cli
-from dataforge.files import ASSETS
+from dataforge.cli.app import main
 from dataforge.shards.reader import ShardSet
+from dataforge.system.locations import ASSETS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -40,7 +40,7 @@ def run(*arguments):
         contextlib.redirect_stderr(err),
         pytest.raises(SystemExit) as stop,
     ):
-        cli.main()
+        main()
     return Ran(stop.value.code or 0, out.getvalue(), err.getvalue())
 
 

@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 import numpy as np
-from helpers import generate, noise, read, save
 
+from dataforge.core.classes import coloured
+from dataforge.datasets import layouts
+from dataforge.datasets.coding import in_order
+from dataforge.datasets.profiles.registry import LAYOUTS
 from dataforge.engine.recipes import read_recipe
 from dataforge.kinds.diffusion.words import Words
-from dataforge.sample import coloured
-from dataforge.sources import layouts
+from tests.helpers import generate, noise, read, save
 
 ROOT = Path(__file__).parents[1]
 
@@ -29,7 +31,7 @@ def test_a_new_kind_on_a_new_layout(monkeypatch):
     kind, layout = examples("architecture.md", "python")
     names = {"__name__": __name__}
     exec(kind, names)
-    monkeypatch.setitem(layouts.LAYOUTS, "loveda", eval(layout, vars(layouts) | {"coloured": coloured}))
+    monkeypatch.setitem(LAYOUTS, "loveda", eval(layout, vars(layouts) | {"coloured": coloured, "in_order": in_order}))
     save("in/Val/Urban/images_png/1.png", noise(3, 1))
     save("in/Val/Urban/masks_png/1.png", np.uint8([[0, 1, 7]]))
     generate(names["Posterize"](), "in", bits=2)

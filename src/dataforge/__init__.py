@@ -3,11 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dataforge.errors import DataforgeError, IncompleteError, SampleError, UsageError
-from dataforge.kinds import EED, Corrupt, Diffusion, Original, Shuffle, Voronoi
-from dataforge.version import __version__
+from dataforge.core.errors import DataforgeError, IncompleteError, SampleError, UsageError
+from dataforge.core.version import __version__
+from dataforge.kinds.base import Context, Kind, Transform
+from dataforge.kinds.corrupt.settings import Corrupt
+from dataforge.kinds.diffusion.settings import Diffusion
+from dataforge.kinds.eed.settings import EED
+from dataforge.kinds.original import Original
+from dataforge.kinds.shuffle.settings import Shuffle
+from dataforge.kinds.voronoi.settings import Voronoi
+from dataforge.settings import option
 
 if TYPE_CHECKING:
+    from dataforge.core.sample import Sample
     from dataforge.engine.api import generate, generate_recipe
     from dataforge.evaluation.api import evaluate
     from dataforge.kinds.in_memory import apply
@@ -17,6 +25,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that the command line starts at once.
 _LATE = {
+    "Sample": "core.sample",
     "ShardDataset": "shards.dataset",
     "ShardStream": "shards.stream",
     "apply": "kinds.in_memory",
@@ -29,15 +38,19 @@ _LATE = {
 
 __all__ = [
     "EED",
+    "Context",
     "Corrupt",
     "DataforgeError",
     "Diffusion",
     "IncompleteError",
+    "Kind",
     "Original",
+    "Sample",
     "SampleError",
     "ShardDataset",
     "ShardStream",
     "Shuffle",
+    "Transform",
     "UsageError",
     "Voronoi",
     "__version__",
@@ -45,6 +58,7 @@ __all__ = [
     "evaluate",
     "generate",
     "generate_recipe",
+    "option",
     "train",
     "train_stylizer",
 ]
@@ -54,3 +68,7 @@ def __getattr__(name: str) -> Any:
     if name not in _LATE:
         raise AttributeError(f"module 'dataforge' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dataforge.{_LATE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,3 +1,3 @@
-from dataforge.cli import main
+from dataforge.cli.app import main
 
 main()

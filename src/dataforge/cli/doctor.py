@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
+from dataforge.cli.flags import with_flags
 from dataforge.cli.printing import print_table, show
-from dataforge.errors import DataforgeError, counted
+from dataforge.core.errors import DataforgeError
+from dataforge.core.wording import counted
 
 
 def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Check this installation and its GPUs, and say what to install. Paste the output into a bug report."""
-    from dataforge.tools.doctor import diagnose
+    from dataforge.inspection.doctor import diagnose
 
     found = diagnose()
     if as_json:
@@ -29,11 +31,11 @@ def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
             "Extras: " + "; ".join(f"{name}: {has or 'not installed'}" for name, has in found["extras"].items()) + "\n"
         )
         rows = [
-            (check["kind"], check["device"], "ok" if check["passed"] else "FAILED", check["result"])
+            (check["kind"], check["device"], "ok" if check["passed"] else "FAILED", with_flags(check["result"]))
             for check in found["checks"]
         ]
         print_table(["kind", "device", "check", ""], rows, text_columns=4)
         for advice in found["advice"]:
-            show(f"\n{advice}")
+            show(f"\n{with_flags(advice)}")
     if failed := sum(not check["passed"] for check in found["checks"]):
         raise DataforgeError(f"{counted(failed, 'check')} failed.")

@@ -3,15 +3,18 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, get_args, get_origin
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand
 
-from dataforge.errors import UsageError
-from dataforge.settings import REQUIRED, Option, flag
+from dataforge.cli.flags import flag, with_flags
+from dataforge.core.errors import UsageError
+from dataforge.core.size import Size
+from dataforge.settings import REQUIRED, Option, Settings
 
-_METAVARS = {int: "N", float: "X", str: "TEXT"}
+_METAVARS = {int: "N", float: "X", str: "TEXT", Path: "PATH", Size: "WxH"}
 
 
 class StrictCommand(TyperCommand):
@@ -27,7 +30,7 @@ class StrictCommand(TyperCommand):
 
 def parameter(option: Option, *, hidden: bool = False) -> inspect.Parameter:
     """Values stay text, and None unless given: the settings class converts them and knows the defaults."""
-    help, names, metavar = option.help, option.flag, None
+    help, names, metavar = with_flags(option.help), flag(option.name), None
     annotation: Any
     if option.type is bool:
         annotation = bool | None
@@ -47,6 +50,13 @@ def parameter(option: Option, *, hidden: bool = False) -> inspect.Parameter:
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+def parameters_of(*settings: type[Settings]) -> list[inspect.Parameter]:
+    """A parameter for each option. Those that say what to work on come first."""
+    options = [option for one in settings for option in one.options().values()]
+    options.sort(key=lambda option: option.default is not REQUIRED and option.name != "model")
+    return [parameter(option) for option in options]
+
+
 def add_command(
     app: typer.Typer, name: str, function: Callable[..., None], parameters: Iterable[inspect.Parameter]
 ) -> None:
@@ -57,3 +67,6 @@ def add_command(
 
     command.__signature__ = inspect.Signature(list(parameters))  # type: ignore[attr-defined]
     app.command(name, help=function.__doc__, cls=StrictCommand)(command)
+
+
+Shards = Annotated[str, typer.Argument(metavar="DIR", help="A folder or URL of shards.")]

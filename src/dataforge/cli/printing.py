@@ -1,8 +1,9 @@
 """Results on standard output. Whatever came from a user is shown as text, never as markup."""
 
+import os
 from collections.abc import Iterable, Sequence
 
-from dataforge.progress import as_text
+from dataforge.core.wording import as_text
 
 
 def show(line: str) -> None:
@@ -16,3 +17,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_co
     for row in cells:
         padded = [c.ljust(w) if i < text_columns else c.rjust(w) for i, (c, w) in enumerate(zip(row, widths))]
         print("  ".join(padded).rstrip())
+
+
+def is_first_process() -> bool:
+    """Under torchrun, only the first process prints."""
+    return os.environ.get("RANK", "0") == "0"

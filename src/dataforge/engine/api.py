@@ -2,29 +2,41 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
+from dataforge.core.errors import UsageError
+from dataforge.core.keywords import GenerateKeywords
+from dataforge.core.wording import counted
 from dataforge.engine.estimate import Estimate, estimate
 from dataforge.engine.finish import SetResult
 from dataforge.engine.options import JobOptions, RunOptions, make_job, split_off
 from dataforge.engine.plan import Plan, make_plan
 from dataforge.engine.recipes import read_recipe
 from dataforge.engine.run import run_plans
-from dataforge.errors import UsageError, counted
 from dataforge.kinds.base import Kind
-from dataforge.progress import Progress
+from dataforge.system.messages import log
+from dataforge.system.progress import Progress
 
 Location = str | os.PathLike[str] | None
 
 
 def generate(
-    kind: Kind | str, input: Location = None, output: Location = None, *, quiet: bool = False, **options: Any
+    kind: Kind | str,
+    input: Location = None,
+    output: Location = None,
+    *,
+    quiet: bool = False,
+    **options: Unpack[GenerateKeywords],
 ) -> list[SetResult] | list[Estimate]:
     """Makes a dataset's twin as shards, or resumes doing so. Returns a result per folder written.
 
     `kind` is a name or a settings object, such as `Voronoi(n=16, p=0.5)`. `options` are those of
     `dataforge generate`, with underscores. With `dry_run=True` the result is an estimate.
     Raises `UsageError` before any work, or `IncompleteError` if samples or shards failed.
+
+    Example:
+        (result,) = dataforge.generate("voronoi", "cityscapes/", "out/voronoi", n=16, p=0.5, split="val")
+        print(result.path, result.samples)
     """
     run, rest = split_off(RunOptions, options)
     return _generate({None: make_job(kind, rest | _places(input, output))}, RunOptions(**run), quiet)
@@ -36,9 +48,13 @@ def generate_recipe(
     output: Location = None,
     *,
     quiet: bool = False,
-    **options: Any,
+    **options: Unpack[GenerateKeywords],
 ) -> list[SetResult] | list[Estimate]:
-    """Like `generate`, for every job of a built-in recipe or a TOML file."""
+    """Like `generate`, for every job of a built-in recipe or a TOML file.
+
+    Example:
+        dataforge.generate_recipe("texture-bias", "cityscapes/", "out/", styles="paintings/")
+    """
     run, rest = split_off(RunOptions, options)
     return _generate(read_recipe(os.fspath(recipe), rest | _places(input, output)), RunOptions(**run), quiet)
 
@@ -52,13 +68,13 @@ def _generate(
 ) -> list[SetResult] | list[Estimate]:
     with Progress(quiet) as progress:
         try:
-            plans = [make_plan(kind, options, progress.say, name) for name, (kind, options) in jobs.items()]
+            plans = [make_plan(kind, options, name) for name, (kind, options) in jobs.items()]
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from error
         for plan in plans:
-            progress.say(_described(plan))
+            log.info(_described(plan))
         if run.dry_run:
-            return [estimate(plan, run, progress) for plan in plans]
+            return [estimate(plan, run) for plan in plans]
         return run_plans(plans, run, progress)
 
 

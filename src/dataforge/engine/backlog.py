@@ -21,7 +21,7 @@ def raised(error: BaseException) -> str:
 
 
 def traceback_hint(options: RunOptions) -> str:
-    return "Its traceback is above." if options.traceback else "Add --traceback to see where it comes from."
+    return "Its traceback is above." if options.traceback else "Add `traceback=True` to see where it comes from."
 
 
 class Backlog:

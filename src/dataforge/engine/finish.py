@@ -4,16 +4,18 @@ import dataclasses
 import hashlib
 from typing import Any, NamedTuple
 
+from dataforge.core.classes import IGNORE, unnamed_classes
+from dataforge.core.hashing import digest
+from dataforge.core.sample import Failure
 from dataforge.engine.output import Output
 from dataforge.engine.resume import Resume
-from dataforge.hashing import digest
-from dataforge.kinds.base import Kind, Say
-from dataforge.memory import collector_paused
-from dataforge.sample import IGNORE, unnamed_classes
+from dataforge.kinds.base import Kind
 from dataforge.shards.cards import CARD, write_set_card, write_variants_card
 from dataforge.shards.manifest import Manifest, ShardInfo
-from dataforge.shards.receipt import RECEIPTS, Failure, Receipt
+from dataforge.shards.receipt import RECEIPTS, Receipt
 from dataforge.shards.store import Store
+from dataforge.system.memory import collector_paused
+from dataforge.system.messages import log
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,11 +37,11 @@ class _Found(NamedTuple):
 
 
 @collector_paused()
-def finish(resume: Resume, own_shards: range, say: Say) -> list[SetResult]:
+def finish(resume: Resume, own_shards: range) -> list[SetResult]:
     """Puts each set that is whole in its place."""
     plan = resume.plan
     kinds = {kind.variant: kind for kind in plan.job.kind.variants()}
-    results = [_Tally(resume, output, own_shards).finish(kinds[name], say) for name, output in plan.job.outputs.items()]
+    results = [_Tally(resume, output, own_shards).finish(kinds[name]) for name, output in plan.job.outputs.items()]
     if len(results) > 1 and any(result.finished for result in results):
         write_variants_card(plan.root)
     return results
@@ -108,13 +110,13 @@ class _Tally:
             ids = (id for entry in receipt.entries for id, _ in entry.pixels if id != IGNORE)
             self._highest_id = max(self._highest_id, max(ids, default=-1))
 
-    def finish(self, kind: Kind, say: Say) -> SetResult:
+    def finish(self, kind: Kind) -> SetResult:
         output, failures = self._output, self._resume.plan.unpaired + self._failures
         if self._whole:
             manifest = self._manifest(kind, failures)
             output.commit(manifest, self._staged, alone=self._alone)
             if not write_set_card(output.store, manifest):
-                say(f"{output.store.url_of(CARD)} was edited, so it is kept as it is.")
+                log.warning(f"{output.store.url_of(CARD)} was edited, so it is kept as it is.")
         samples, size = (sum(getattr(shard, name) for shard in self._shardlist) for name in ("nsamples", "filesize"))
         return SetResult(output.store.url, self._whole, samples, len(self._shardlist), size, failures, self._missing)
 

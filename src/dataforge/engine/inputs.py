@@ -8,12 +8,12 @@ import contextlib
 import dataclasses
 from typing import NamedTuple
 
+from dataforge.core.errors import SampleError
+from dataforge.core.hashing import digest
+from dataforge.datasets.source import Record
 from dataforge.engine.plan import Plan
-from dataforge.errors import SampleError
-from dataforge.hashing import digest
-from dataforge.memory import collector_paused
 from dataforge.shards.receipt import Provenance, Receipt
-from dataforge.sources.source import Record
+from dataforge.system.memory import collector_paused
 
 
 class Comparison(NamedTuple):

@@ -3,13 +3,14 @@
 import dataclasses
 from typing import Any
 
+from dataforge.core.sample import DatasetInfo, Sample
+from dataforge.core.size import with_shorter_side
+from dataforge.datasets.source import Reader, Record
 from dataforge.engine.options import JobOptions
 from dataforge.engine.output import Output
-from dataforge.imaging.geometry import centre_crop, resize_image, resize_label, size_of, with_shorter_side
+from dataforge.imaging.geometry import centre_crop, resize_image, resize_label, size_of
 from dataforge.kinds.base import Kind
-from dataforge.sample import DatasetInfo, Sample
 from dataforge.shards.receipt import Provenance
-from dataforge.sources.source import Reader, Record
 
 _PIXELS_IN_FLIGHT = 40_000_000
 

@@ -5,24 +5,22 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from dataforge.errors import UsageError, unknown
-from dataforge.kinds import KINDS, make_kind
+from dataforge.core.errors import UsageError, unknown_option
+from dataforge.core.size import Size
+from dataforge.datasets.options import InputOptions
 from dataforge.kinds.base import Kind
-from dataforge.machine import Device
-from dataforge.settings import Settings, Size, flag, option
+from dataforge.kinds.registry import KINDS, kind_named, make_kind, usable_kinds
+from dataforge.settings import Settings, option
+from dataforge.system.machine import Device
+
+# Of `generate`, `fetch` and `apply`.
+_OTHER_ARGUMENTS = ("kind", "recipe", "help", "quiet", "backbone", "image", "label", "key")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class JobOptions(Settings):
+class JobOptions(InputOptions):
     """What is made. Each job of a recipe has its own."""
 
-    input: str | None = option(
-        None, "A dataset's root, a folder of images, or shards. Default: the built-in sample.", metavar="DIR"
-    )
-    split: str | None = option(None, "Default: train, or the only split.", metavar="NAME")
-    layout: str | None = option(None, "The dataset's layout, if its folders do not tell.", metavar="NAME")
-    labels: str | None = option(None, "A plain folder's masks, named like its images.", metavar="DIR")
-    classes: str | None = option(None, "A plain folder's class names, one per line.", metavar="FILE")
     output: str | None = option(
         None, "A folder or URL. Default: dataforge-out/<source>-<split>-<variant>.", metavar="DIR"
     )
@@ -51,10 +49,10 @@ class RunOptions(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.address and self.workers == 0:
-            raise UsageError("--workers 0 works in this process, so it cannot go with --address.")
+            raise UsageError("`workers=0` works in this process, so it cannot go with `address`.")
         match = re.fullmatch(r"(\d+)/(\d+)", self.part or "0/1")
         if not match or int(match[1]) >= int(match[2]):
-            raise UsageError(f"--part takes I/N with I from 0 to N-1, such as 0/4, not {self.part!r}.")
+            raise UsageError(f"`part` takes I/N with I from 0 to N-1, such as 0/4, not {self.part!r}.")
 
     def own_shards(self, count: int) -> range:
         first, step = map(int, (self.part or "0/1").split("/"))
@@ -69,14 +67,30 @@ def split_off(settings: type[Settings], values: Mapping[str, Any]) -> tuple[dict
 
 def check_names(names: Iterable[str]) -> None:
     """Refuses a name that no kind knows, with the nearest one that some kind does."""
-    owners: list[type[Settings]] = [JobOptions, RunOptions, *KINDS.values()]
-    known = dict.fromkeys(name for settings in owners for name in settings.options())
+    common = [*JobOptions.options(), *RunOptions.options()]
+    built_in = [name for kind in KINDS.values() for name in kind.options()]
     for name in names:
-        if name not in known:
-            raise unknown("option", flag(name), map(flag, known))
+        if name not in common and name not in built_in:  # only then are the plug-ins imported
+            of_any_kind = [other for kind in usable_kinds().values() for other in kind.options()]
+            if name not in of_any_kind:
+                raise unknown_option(name, dict.fromkeys(common + of_any_kind))
+
+
+def checked_kind(kind: Kind | str) -> type[Kind]:
+    """The kind's class. Raises `UsageError` if one of its options has a name that every kind takes already."""
+    settings = kind_named(kind) if isinstance(kind, str) else type(kind)
+    taken = {*JobOptions.options(), *RunOptions.options(), *_OTHER_ARGUMENTS}
+    if clashes := sorted(taken & settings.options().keys()):
+        raise UsageError(
+            f"The kind {settings.name}, from {settings.__module__}, has an option `{clashes[0]}`, which is one of "
+            "dataforge's own. Its author must rename it."
+        )
+    return settings
 
 
 def make_job(kind: Kind | str, values: Mapping[str, Any]) -> tuple[Kind, JobOptions]:
+    """Divides `values` between the kind's settings and the options that every kind takes."""
+    own = checked_kind(kind).options()
     common, rest = split_off(JobOptions, values)
-    check_names(name for name in rest if isinstance(kind, str) or name not in kind.options())
+    check_names(name for name in rest if name not in own)
     return make_kind(kind, rest), JobOptions(**common)

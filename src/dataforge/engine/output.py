@@ -10,14 +10,15 @@ import json
 import re
 from typing import Any
 
-from dataforge.errors import UsageError, differences
-from dataforge.files import STATE_FOLDER
-from dataforge.hashing import digest
+from dataforge.core.errors import UsageError
+from dataforge.core.hashing import digest
+from dataforge.core.wording import differences
 from dataforge.shards.cards import CARD, CARD_MARK
 from dataforge.shards.manifest import MANIFEST, SHARD_NAME, Manifest
 from dataforge.shards.receipt import RECEIPTS, Receipt
 from dataforge.shards.store import Store
 from dataforge.shards.writer import remove_temporaries
+from dataforge.system.locations import STATE_FOLDER
 
 STAGING = f"{STATE_FOLDER}/next"
 _CLAIM = re.compile(r"job-([0-9a-f]{8})\.json")
@@ -148,7 +149,7 @@ class Output:
                 foreign.append(MANIFEST)
         if foreign:
             raise UsageError(
-                f"{self.store} holds a {foreign[0]} that dataforge did not write. Choose another --output."
+                f"{self.store} holds a {foreign[0]} that dataforge did not write. Choose another `output`."
             )
 
     def _refuse_others(self) -> None:
@@ -157,9 +158,11 @@ class Output:
             return
         old = self.store.read_json(f"{STATE_FOLDER}/job-{others[0]}.json") if others else None
         old = old if isinstance(old, dict) else None
-        remedy = "Choose another --output, or replace them with --overwrite."
+        remedy = "Choose another `output`, or replace them with `overwrite=True`."
         if old and old.get("samples") != self.identity["samples"]:
-            remedy += " If you deleted a bad image, put an empty file in its place and add --skip-bad: that resumes."
+            remedy += (
+                " If you deleted a bad image, put an empty file in its place and add `skip_bad=True`: that resumes."
+            )
         raise UsageError(
             f"{self.store} holds shards that were made with other settings or samples. {remedy}"
             f"{differences(old, self.identity) if old else ''}"

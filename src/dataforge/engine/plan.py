@@ -8,28 +8,31 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from dataforge.core.errors import SampleError, UsageError
+from dataforge.core.hashing import digest
+from dataforge.core.sample import DatasetInfo, Failure
+from dataforge.core.size import Size, with_shorter_side
+from dataforge.core.wording import listed
+from dataforge.datasets.opening import open_source
+from dataforge.datasets.profiles.registry import with_profile
+from dataforge.datasets.source import Record, Source
 from dataforge.engine.job import Job
 from dataforge.engine.options import JobOptions
 from dataforge.engine.output import Output
-from dataforge.errors import SampleError, UsageError, listed
-from dataforge.files import STATE_FOLDER, list_files
-from dataforge.hashing import digest
-from dataforge.imaging.geometry import with_shorter_side
-from dataforge.kinds.base import Kind, Say
-from dataforge.memory import collector_paused
-from dataforge.sample import DatasetInfo
-from dataforge.settings import Size
+from dataforge.kinds.base import Kind
+from dataforge.shards.disk_store import DiskStore
+from dataforge.shards.locating import open_store
 from dataforge.shards.manifest import FORMAT_VERSION
-from dataforge.shards.receipt import Failure
-from dataforge.shards.store import DiskStore, Store, open_store
-from dataforge.sources import open_source
-from dataforge.sources.source import Record, Source
+from dataforge.shards.store import Store
+from dataforge.system.listing import list_files
+from dataforge.system.locations import STATE_FOLDER
+from dataforge.system.memory import collector_paused
 
 _PIXELS_PER_SHARD = 64 * 2048 * 1024
 _MOST_PER_SHARD = 4096
 _FEWEST_SHARDS = 32
 _NO_PAIRS = (
-    "An image and its label need the same name. For a known dataset, give its root as --input, without --labels."
+    "An image and its label need the same name. For a known dataset, give its root as `input`, without `labels`."
 )
 
 
@@ -45,11 +48,11 @@ class Plan:
 
 
 @collector_paused()
-def make_plan(kind: Kind, options: JobOptions, say: Say, name: str | None = None) -> Plan:
+def make_plan(kind: Kind, options: JobOptions, name: str | None = None) -> Plan:
     """Raises `UsageError` for all that can be known to be wrong before any work. Writes no output."""
     source = open_source(options.input, options.split, options.layout, options.labels, options.classes)
     if source.unpaired and not (options.skip_bad and source.records):
-        remedy = "Add what is missing, or leave them out with --skip-bad."
+        remedy = "Add what is missing, or leave them out with `skip_bad=True`."
         raise UsageError(
             f"{len(source.unpaired)} files in {options.input} are unpaired. "
             f"{remedy if source.records else _NO_PAIRS}"
@@ -58,8 +61,8 @@ def make_plan(kind: Kind, options: JobOptions, say: Say, name: str | None = None
     if not source.records:
         raise UsageError(f"The split '{source.info.split}' of {options.input} has no images.")
     records = source.records[: options.limit]
-    dataset = dataclasses.replace(source.info, size=_typical_size(source, options))
-    kind = kind.resolve(dataset, say)
+    dataset = dataclasses.replace(with_profile(source.info), size=_typical_size(source, options))
+    kind = kind.resolve(dataset)
     shard_size = options.shard_size or default_shard_size(len(records), dataset.size)
     shards = [records[start : start + shard_size] for start in range(0, len(records), shard_size)]
 
@@ -118,15 +121,15 @@ def _check_place(store: Store, options: JobOptions) -> None:
     if isinstance(store, DiskStore):
         path = store.path.resolve()
         if not next(parent for parent in [path, *path.parents] if parent.exists()).is_dir():
-            raise UsageError(f"--output {store} is a file, or lies under one. Give a folder.")
+            raise UsageError(f"`output` {store} is a file, or lies under one. Give a folder.")
         roots = [source.path.resolve() for source in inputs if isinstance(source, DiskStore)]
         clash = path in roots
         if not clash and path.is_dir() and not (path / STATE_FOLDER).exists() and (pictures := list_files(path)):
             raise UsageError(
-                f"--output {store} holds pictures, such as {pictures[0]}, and a folder of shards is passed over when "
+                f"`output` {store} holds pictures, such as {pictures[0]}, and a folder of shards is passed over when "
                 "its parent is read. Give a new folder."
             )
     else:
         clash = any(store.url == source.url for source in inputs)
     if clash:
-        raise UsageError(f"--output {store} holds the input. Give a new folder, which may lie inside the input.")
+        raise UsageError(f"`output` {store} holds the input. Give a new folder, which may lie inside the input.")

@@ -4,18 +4,19 @@ import contextlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from dataforge.core.errors import UsageError
+from dataforge.core.hashing import digest
+from dataforge.core.wording import counted, listed
 from dataforge.engine.inputs import Comparison, Inputs
 from dataforge.engine.job import Task
 from dataforge.engine.output import Output
 from dataforge.engine.plan import Plan
-from dataforge.errors import UsageError, counted, listed
-from dataforge.hashing import digest
-from dataforge.kinds.base import Say
-from dataforge.machine import usable_cores
-from dataforge.memory import collector_paused
 from dataforge.shards.receipt import Receipt
 from dataforge.shards.store import Store
-from dataforge.threads import map_ahead
+from dataforge.system.machine import usable_cores
+from dataforge.system.memory import collector_paused
+from dataforge.system.messages import log
+from dataforge.system.threads import map_ahead
 
 _NOTICEABLE_BYTES = 5e9
 
@@ -46,14 +47,14 @@ class Resume:
         return Task(shard, records, own, variants, {one: self.inputs.provenance(shard, one) for one in variants})
 
     @collector_paused()
-    def pending(self, own_shards: range, say: Say) -> list[Task]:
+    def pending(self, own_shards: range) -> list[Task]:
         """Reads every finished shard once, since only its hash shows a flipped bit.
 
         Raises `UsageError` if what is there was made from another input.
         """
         size = sum(sum(sizes.values()) for sizes in self._listings.values())
         if size > _NOTICEABLE_BYTES:
-            say(f"{self.plan.name}: checking what is already there, up to {size / 1e9:.0f} GB.")
+            log.info(f"{self.plan.name}: checking what is already there, up to {size / 1e9:.0f} GB.")
         examined = list(map_ahead(self._examine, own_shards, usable_cores() if any(self._listings.values()) else 0))
         existing = [one for _, found in examined for one in found]
         if not self.plan.job.options.overwrite:
@@ -61,7 +62,9 @@ class Resume:
             self._refuse_other_input(existing)
         if changed := {source for one in existing for source in one.comparison.changed}:
             verb = "has" if len(changed) == 1 else "have"
-            say(f"{self.plan.name}: the input of {counted(len(changed), 'sample')} {verb} changed, and is made again.")
+            log.info(
+                f"{self.plan.name}: the input of {counted(len(changed), 'sample')} {verb} changed, and is made again."
+            )
         return [task for task, _ in examined if task.variants]
 
     def _examine(self, shard: int) -> tuple[Task, list[_Existing]]:
@@ -135,7 +138,7 @@ class Resume:
         if unreadable := _distinct(one.comparison.unreadable for one in existing):
             raise UsageError(
                 f"{root} is left as it is, because {counted(len(unreadable), 'sample')} that it was made from cannot "
-                f"be read now. Is a disk not mounted? To go on without them, add --overwrite --skip-bad."
+                f"be read now. Is a disk not mounted? To go on without them, add `overwrite=True` `skip_bad=True`."
                 f"{listed(unreadable)}"
             )
         changed = [one for one in existing if one.comparison.changed]
@@ -149,7 +152,9 @@ class Resume:
             cause = f"was made from files in another place, and {len(names)} of these have other content"
         else:
             cause = f"was made from other content, in {counted(len(names), 'sample')}"
-        raise UsageError(f"{root} {cause}. Choose another --output, or replace it with --overwrite.{listed(names, 5)}")
+        raise UsageError(
+            f"{root} {cause}. Choose another `output`, or replace it with `overwrite=True`.{listed(names, 5)}"
+        )
 
 
 def _distinct(groups: Iterable[Iterable[str]]) -> list[str]:

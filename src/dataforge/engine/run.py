@@ -5,19 +5,21 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from dataforge.core.errors import IncompleteError, StorageError, UsageError
+from dataforge.core.wording import counted, listed
 from dataforge.engine.backlog import UNEXPECTED, Backlog, traceback_hint
 from dataforge.engine.finish import SetResult, finish
-from dataforge.engine.inline import InlineRunner
 from dataforge.engine.job import Job, Task
 from dataforge.engine.options import RunOptions
 from dataforge.engine.plan import Plan
 from dataforge.engine.resume import Resume
+from dataforge.engine.runners.inline import InlineRunner
 from dataforge.engine.survey import survey
-from dataforge.errors import IncompleteError, StorageError, UsageError, counted, listed
-from dataforge.gpus import usable_gpus
-from dataforge.progress import Progress
 from dataforge.shards.manifest import MANIFEST
 from dataforge.shards.writer import remove_temporaries
+from dataforge.system.gpus import usable_gpus
+from dataforge.system.messages import log
+from dataforge.system.progress import Progress
 
 
 class Runner(Protocol):
@@ -29,15 +31,15 @@ class Runner(Protocol):
 
 
 def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> list[SetResult]:
-    _check_gpus(plans, options, progress)  # before the survey, which can be long
+    _check_gpus(plans, options)  # before the survey, which can be long
     resumes = [Resume(survey(plan, progress)) for plan in plans]
-    work = [(resume, resume.pending(options.own_shards(resume.plan.job.shards), progress.say)) for resume in resumes]
+    work = [(resume, resume.pending(options.own_shards(resume.plan.job.shards))) for resume in resumes]
     total = sum(task.images for _, tasks in work for task in tasks)
     results, problems, done = [], [], 0
     with contextlib.ExitStack() as stack:
         # Runs last, when no worker is left to write.
         stack.callback(_remove_own_temporaries, plans)
-        runner = _start_runner([resume.plan.job for resume, tasks in work if tasks], options, progress, stack)
+        runner = _start_runner([resume.plan.job for resume, tasks in work if tasks], options, stack)
         for plan in plans:
             _claim(plan)
         began = time.monotonic()
@@ -46,22 +48,24 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
         for resume, tasks in work:
             plan, own = resume.plan, options.own_shards(resume.plan.job.shards)
             if kept := len(own) * len(plan.job.outputs) - sum(len(task.variants) for task in tasks):
-                progress.say(f"{plan.name}: keeping {counted(kept, 'finished shard')}.")
+                log.info(f"{plan.name}: keeping {counted(kept, 'finished shard')}.")
             given_up = _make(runner, plan, tasks, progress, done)
             done += sum(task.images for task in tasks)
-            settled = finish(resume, own, progress.say)
+            settled = finish(resume, own)
             results += settled
             problems += [line for result in settled for line in _problems(result, own, given_up, plan.job)]
         progress.end()
         if total:
-            progress.say(f"Worked on {counted(total, 'image')} for {time.monotonic() - began:.1f} s.")
+            log.info(f"Worked on {counted(total, 'image')} for {time.monotonic() - began:.1f} s.")
     if problems:
         raise IncompleteError(_unfinished(list(dict.fromkeys(problems)), plans, options))
     return results
 
 
 def _unfinished(problems: list[str], plans: Sequence[Plan], options: RunOptions) -> str:
-    remedy = "The same command resumes, and tries these again. To finish without the samples that fail, add --skip-bad."
+    remedy = (
+        "The same command resumes, and tries these again. To finish without the samples that fail, add `skip_bad=True`."
+    )
     if any(UNEXPECTED in problem for problem in problems):
         remedy = "An unexpected error is a fault in the program, not in the sample. " + traceback_hint(options)
     kept = any(
@@ -73,22 +77,22 @@ def _unfinished(problems: list[str], plans: Sequence[Plan], options: RunOptions)
     )
 
 
-def _check_gpus(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> None:
+def _check_gpus(plans: Sequence[Plan], options: RunOptions) -> None:
     """For every job, so that a recipe does not stop at a later one. On a cluster, each node is checked by itself."""
     kinds = [plan.job.kind for plan in plans if plan.job.kind.uses_gpu]
-    if not options.address and (kinds or options.device == "cuda") and usable_gpus(options.device, progress.say):
+    if not options.address and (kinds or options.device == "cuda") and usable_gpus(options.device):
         for kind in kinds:
             kind.require_gpu_libraries()
 
 
-def _start_runner(jobs: list[Job], options: RunOptions, progress: Progress, stack: contextlib.ExitStack) -> Runner:
-    runner: Runner = InlineRunner(options, progress.say)
+def _start_runner(jobs: list[Job], options: RunOptions, stack: contextlib.ExitStack) -> Runner:
+    runner: Runner = InlineRunner(options)
     # Starting Ray takes seconds, and a lone sample has no others to share workers with or to be kept apart from.
     alone = options.workers is None and not options.address and all(job.samples == 1 for job in jobs)
     if jobs and options.workers != 0 and not alone:
-        from dataforge.engine.scheduler import start_pool
+        from dataforge.engine.runners.ray.start import start_pool
 
-        runner = stack.enter_context(start_pool(jobs, options, progress.say))
+        runner = stack.enter_context(start_pool(jobs, options))
     for job in jobs:
         runner.check(job)
     return runner
@@ -101,7 +105,7 @@ def _claim(plan: Plan) -> None:
         except StorageError as error:
             raise UsageError(str(error)) from error
         except OSError as error:
-            raise UsageError(f"Cannot write to --output {output.store}: {error.strerror or error}.") from error
+            raise UsageError(f"Cannot write to `output` {output.store}: {error.strerror or error}.") from error
 
 
 def _make(runner: Runner, plan: Plan, tasks: list[Task], progress: Progress, done: int) -> dict[int, str]:

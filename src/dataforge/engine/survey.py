@@ -5,16 +5,16 @@ import dataclasses
 import functools
 from typing import Any
 
+from dataforge.core.errors import SampleError
+from dataforge.core.hashing import digest
+from dataforge.core.sample import NO_IMAGE, Sample
+from dataforge.datasets.source import Record
 from dataforge.engine.plan import Plan
-from dataforge.errors import SampleError
-from dataforge.files import STATE_FOLDER
-from dataforge.hashing import digest
 from dataforge.kinds import lifecycle
-from dataforge.machine import usable_cores
-from dataforge.progress import Progress
-from dataforge.sample import NO_IMAGE, Sample
-from dataforge.sources.source import Record
-from dataforge.threads import map_ahead
+from dataforge.system.locations import STATE_FOLDER
+from dataforge.system.machine import usable_cores
+from dataforge.system.progress import Progress
+from dataforge.system.threads import map_ahead
 
 
 def survey(plan: Plan, progress: Progress, *, cached: bool = True) -> Plan:

@@ -2,19 +2,18 @@
 
 import contextlib
 import itertools
-from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from dataforge.core.errors import DataforgeError, SampleError
+from dataforge.core.sample import Failure, Sample
+from dataforge.datasets.source import Record
 from dataforge.engine.job import Job, Task
-from dataforge.errors import DataforgeError, SampleError
 from dataforge.kinds import lifecycle
 from dataforge.kinds.base import Context
-from dataforge.sample import Sample
-from dataforge.shards.receipt import Failure
 from dataforge.shards.writer import Packed, PackedLabel, ShardWriter, pack
-from dataforge.sources.source import Record
-from dataforge.threads import map_ahead
+from dataforge.system.messages import log
+from dataforge.system.threads import map_ahead
 
 _MOST_COLLATING_THREADS = 4  # each holds a batch
 
@@ -45,30 +44,13 @@ class Worker:
     def __init__(self, job: Job, device: str, threads: int, share: int) -> None:
         self._job = job
         self._threads = job.codec_threads(threads)
-        self._messages: deque[str] = deque()
-        context = Context(
-            job.options.seed,
-            device,
-            threads,
-            job.dataset.classes,
-            self._messages.append,
-            share,
-            job.dataset.size,
-        )
+        context = Context(job.options.seed, device, threads, job.dataset.classes, share, job.dataset.size)
         self._transform = lifecycle.load(job.kind, context)
         # On a CPU the device would only wait for the same cores.
         self._collating_threads = 0 if device == "cpu" else min(self._threads, _MOST_COLLATING_THREADS)
 
-    def take_messages(self) -> list[str]:
-        """Those since the last call."""
-        messages = []
-        with contextlib.suppress(IndexError):
-            while True:
-                messages.append(self._messages.popleft())
-        return messages
-
-    def make(self, task: Task) -> Iterator[int]:
-        """Yields each image's size in bytes (0 if it failed), and publishes the shards after the last."""
+    def make(self, task: Task) -> Iterator[int | Failure]:
+        """Yields each image's size in bytes, or its failure, and publishes the shards after the last."""
         with contextlib.ExitStack() as stack:
             writers = {}
             for variant in [] if task.trial else task.variants:
@@ -78,14 +60,14 @@ class Worker:
                     writer = ShardWriter(output.workplace, name, task.provenance[variant], self._job.run_id)
                 writers[variant] = stack.enter_context(contextlib.closing(writer))
 
-            def write(packed: tuple[str, Packed | Failure]) -> int:
+            def write(packed: tuple[str, Packed | Failure]) -> int | Failure:
                 variant, result = packed
                 if not task.trial:
                     with self._writing(variant):
                         writers[variant].add(result)
                 if isinstance(result, Failure):
-                    self._messages.append(f"Failed: {result}")
-                    return 0
+                    log.warning(f"Failed: {result}")
+                    return result
                 return len(result.image) + len(result.label or b"") + len(result.json)
 
             def publish(variant: str) -> None:
@@ -149,7 +131,7 @@ class Worker:
                 done += 1
                 yield sample
             if done < len(batch) * len(variants):
-                raise SampleError(f"--kind {self._job.kind.name} gave nothing for it")
+                raise SampleError(f"`kind` {self._job.kind.name} gave nothing for it")
         except (SampleError, MemoryError) as error:
             if len(batch) * len(variants) == 1:
                 yield _failure(batch[0].record, error)
@@ -175,4 +157,4 @@ def _good(items: list[_Decoded]) -> list[_Decoded]:
 
 def _failure(record: Record, error: Exception) -> Failure:
     no_memory = isinstance(error, MemoryError)
-    return Failure(record.source, "it does not fit in memory. Use --resize" if no_memory else str(error))
+    return Failure(record.source, "it does not fit in memory. Use `resize`" if no_memory else str(error))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dataforge.sample import IGNORE
+from dataforge.core.classes import IGNORE
 
 STRENGTHS = (2, 4, 8, 16, 32)  # grey levels
 ATTACKS = ("untargeted", "least_likely")

@@ -36,7 +36,7 @@ def _steps(kinds: Sequence[dict[str, Any]]) -> list[tuple[str, str]]:
     steps: list[tuple[str, str]] = []
     for kind in kinds:
         if kind["resize"] or kind["crop"]:
-            sizing = " ".join(f"--{name} {kind[name]}" for name in ("resize", "crop") if kind[name])
+            sizing = " ".join(f"`{name}` {kind[name]}" for name in ("resize", "crop") if kind[name])
             steps += [(sizing, "")] if steps[-1:] != [(sizing, "")] else []
         if kind["kind"] != "original":
             settings = {name: value for name, value in kind.items() if name not in ("resize", "crop", "format")}

@@ -4,26 +4,10 @@ import dataclasses
 import math
 from collections.abc import Collection, Mapping
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-
-
-class PublishedCDSB(NamedTuple):
-    """The first paper's constants for a dataset, and the twins that they were measured on."""
-
-    norms: tuple[float, float]  # of shape and texture
-    eed_steps: int
-    cells: int
-
-
-PUBLISHED_CDSB = {
-    "cityscapes": PublishedCDSB((25.99, 36.43), eed_steps=5792, cells=128),
-    "pascal-context": PublishedCDSB((38.38, 35.11), eed_steps=8191, cells=64),
-}
-DG_LAYOUTS = ("cityscapes", "bdd100k", "mapillary")
 
 
 def count_pairs(label: Tensor, predicted: Tensor, classes: int) -> Tensor:

@@ -8,17 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dataforge.compute import Compute, summed
-from dataforge.errors import DataforgeError, UsageError
+from dataforge.core.classes import IGNORE
+from dataforge.core.errors import DataforgeError, UsageError
+from dataforge.core.sample import Sample
+from dataforge.datasets.profiles.registry import profile_of
 from dataforge.evaluation.attacks import ATTACKS, STRENGTHS, attacked
 from dataforge.evaluation.metrics import Confusion, count_pairs
 from dataforge.evaluation.predictors import Predictor
 from dataforge.evaluation.saved import SavedPredictions
 from dataforge.imaging.geometry import size_of
-from dataforge.models.heads import resized
-from dataforge.sample import IGNORE, Sample
+from dataforge.ops.resizing import resized
 from dataforge.shards.reader import ShardSet
-from dataforge.threads import map_ahead
+from dataforge.system.compute import Compute, summed
+from dataforge.system.threads import map_ahead
 
 T = TypeVar("T")
 Tick = Callable[[int], None]  # is told of each few images that are done
@@ -96,8 +98,9 @@ def attacked_confusions(predictor: Predictor, data: ShardSet, compute: Compute, 
     def predict(sample: Sample) -> Iterator[tuple[Tensor, Tensor]]:
         image, label = (tensor.to(compute.device) for tensor in as_tensors(sample))
         image = image.float()
-        if data.manifest.layout == "cityscapes" and label.shape == (1024, 2048):
-            image, label = resized(image[None], (512, 1024))[0], label[::2, ::2]
+        if size_of(sample.image) == profile_of(data.manifest.layout).halved_for_attacks:
+            label = label[::2, ::2]
+            image = resized(image[None], label.shape)[0]
         versions = attacked(lambda batch: checked_logits(predictor, batch, data, compute), image, label)
         return zip(
             itertools.repeat(label), predicted_labels(predictor, itertools.chain([image], versions), data, compute)

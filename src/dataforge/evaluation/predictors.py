@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dataforge.errors import UsageError
-from dataforge.hub import loading
-from dataforge.kinds.base import Say
+from dataforge.core.errors import UsageError
+from dataforge.datasets.profiles.registry import profile_of
 from dataforge.models import checkpoint
-from dataforge.models.heads import resized
 from dataforge.models.inference import Inference
 from dataforge.models.segmenter import Normalise, Segmenter
-from dataforge.sample import NOT_IN_SYNTHIA
+from dataforge.ops.resizing import resized
 from dataforge.shards.reader import ShardSet
+from dataforge.system.downloads import loading
+from dataforge.system.messages import log
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,23 +35,23 @@ class Predictor:
         return self.inference.logits(self.network, image.float())
 
 
-def load_predictor(name: str, say: Say) -> Predictor:
+def load_predictor(name: str) -> Predictor:
     path = Path(name).expanduser()
     if path.is_file() or ((path / checkpoint.FILE).is_file() and not (path / "config.json").exists()):
         segmenter, card = checkpoint.load_model(path if path.is_file() else path / checkpoint.FILE)
         if card.step < card.steps:
-            say(f"{name} is unfinished: this is step {card.step} of {card.steps}.")
+            log.warning(f"{name} is unfinished: this is step {card.step} of {card.steps}.")
         return run_predictor(name, segmenter, card)
     if not path.exists() and re.fullmatch(r"[\w.]+:\w+", name):
         return _from_factory(name)
     if path.is_dir() and not (path / "config.json").exists():
-        raise UsageError(f"--model {name} holds neither a run's {checkpoint.FILE} nor a transformers config.json.")
-    return _from_transformers(name, say)
+        raise UsageError(f"`model` {name} holds neither a run's {checkpoint.FILE} nor a transformers config.json.")
+    return _from_transformers(name)
 
 
 def run_predictor(name: str, segmenter: Segmenter, card: checkpoint.ModelCard) -> Predictor:
-    synthia = all(data["layout"] == "synthia" for data in card.trained_on)
-    unscored = frozenset(id for id, label in enumerate(card.classes) if synthia and label in NOT_IN_SYNTHIA)
+    absent = [profile_of(data["layout"]).absent_classes for data in card.trained_on]
+    unscored = frozenset(id for id, label in enumerate(card.classes) if all(label in names for names in absent))
     return Predictor(name, segmenter, card.classes, card.inference, unscored)
 
 
@@ -81,20 +81,20 @@ def _from_factory(name: str) -> Predictor:
     try:
         factory = getattr(importlib.import_module(module), function)
     except (ImportError, AttributeError) as error:
-        raise UsageError(f"Cannot import --model {name}: {error}.") from None
+        raise UsageError(f"Cannot import `model` {name}: {error}.") from None
     if not isinstance(network := factory(), nn.Module):
-        raise UsageError(f"--model {name} must return a torch.nn.Module, not {type(network).__name__}.")
+        raise UsageError(f"`model` {name} must return a torch.nn.Module, not {type(network).__name__}.")
     classes: Any = getattr(network, "classes", None)
     named = isinstance(classes, list | tuple)
     return Predictor(name, _Foreign(network, Normalise()).eval(), list(classes) if named else None, strict=False)
 
 
-def _from_transformers(name: str, say: Say) -> Predictor:
+def _from_transformers(name: str) -> Predictor:
     import transformers
     from transformers.models.auto.modeling_auto import MODEL_FOR_UNIVERSAL_SEGMENTATION_MAPPING_NAMES as UNIVERSAL
 
     with loading(
-        f"--model {name}", "It is no run, no folder and no segmentation model on the hub that can be reached."
+        f"`model` {name}", "It is no run, no folder and no segmentation model on the hub that can be reached."
     ):
         universal = transformers.AutoConfig.from_pretrained(name).model_type in UNIVERSAL
         auto = (
@@ -104,13 +104,13 @@ def _from_transformers(name: str, say: Say) -> Predictor:
         )
         network, report = auto.from_pretrained(name, output_loading_info=True, dtype=torch.float32)
     if report["missing_keys"]:
-        raise UsageError(f"--model {name} lacks weights such as {min(report['missing_keys'])}. Is it only a backbone?")
+        raise UsageError(f"`model` {name} lacks weights such as {min(report['missing_keys'])}. Is it only a backbone?")
     try:
         processor = transformers.AutoImageProcessor.from_pretrained(name)
         mean, deviation = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0] * 3, [1] * 3)
         normalise = Normalise(tuple(255.0 * value for value in mean), tuple(255.0 * value for value in deviation))
     except (OSError, AttributeError):
-        say(f"{name} does not say how to normalise images, so ImageNet's mean and deviation are used.")
+        log.warning(f"{name} does not say how to normalise images, so ImageNet's mean and deviation are used.")
         normalise = Normalise()
     names = [network.config.id2label[id] for id in range(network.config.num_labels)]
     return Predictor(name, _Foreign(network, normalise).eval(), None if names[0] == "LABEL_0" else names, strict=False)

@@ -1,16 +1,19 @@
-"""`--predictions`: PNGs of train ids that some other program has saved."""
+"""`predictions`: PNGs of train ids that some other program has saved."""
 
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from dataforge.errors import SampleError, UsageError, listed
-from dataforge.files import list_files, with_file
+from dataforge.core.errors import SampleError, UsageError
+from dataforge.core.size import Size
+from dataforge.core.wording import listed
+from dataforge.datasets.coding import as_they_are
+from dataforge.datasets.profiles.registry import LAYOUTS
 from dataforge.imaging.decode import decode_label, read_picture
 from dataforge.imaging.geometry import size_of
-from dataforge.settings import Size
 from dataforge.shards.reader import ShardSet
-from dataforge.sources.coding import as_they_are
+from dataforge.system.listing import list_files
+from dataforge.system.reading import with_file
 
 
 class SavedPredictions:
@@ -19,7 +22,7 @@ class SavedPredictions:
     def __init__(self, folder: str, data: ShardSet) -> None:
         self._root = Path(folder).expanduser()
         if not self._root.is_dir():
-            raise UsageError(f"--predictions {folder} is not a folder.")
+            raise UsageError(f"`predictions` {folder} is not a folder.")
         self._coding = as_they_are(255 if data.manifest.has_unnamed_classes else len(data.manifest.classes))
         by_name: dict[str, list[str]] = {}
         for path in list_files(self._root, {".png"}):
@@ -29,7 +32,7 @@ class SavedPredictions:
         owners = dict(zip(self._files, sources))
         if lost := [source for source, file in zip(sources, self._files) if not file or owners[file] != source]:
             raise UsageError(
-                f"These images have no PNG of their own in --predictions {folder}, such as "
+                f"These images have no PNG of their own in `predictions` {folder}, such as "
                 f"{PurePosixPath(lost[0]).stem}.png for the first:{listed(lost)}"
             )
 
@@ -45,7 +48,10 @@ class SavedPredictions:
 
 
 def _name(path: str) -> str:
-    return PurePosixPath(path).stem.removesuffix("_leftImg8bit").removesuffix("_rgb_anon")
+    name = PurePosixPath(path).stem
+    for layout in LAYOUTS.values():
+        name = name.removesuffix(layout.image_suffix)
+    return name
 
 
 def _nearest(source: str, candidates: list[str]) -> str:

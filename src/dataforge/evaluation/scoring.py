@@ -5,7 +5,7 @@ from collections.abc import Collection
 from statistics import fmean
 from typing import Any
 
-from dataforge.compute import Compute
+from dataforge.datasets.profiles.registry import PROFILES
 from dataforge.evaluation import metrics, passes
 from dataforge.evaluation.attacks import ATTACKS, STRENGTHS
 from dataforge.evaluation.metrics import Confusion
@@ -13,6 +13,7 @@ from dataforge.evaluation.passes import Tick
 from dataforge.evaluation.predictors import Predictor
 from dataforge.evaluation.twins import Corrupted
 from dataforge.shards.reader import ShardSet
+from dataforge.system.compute import Compute
 
 Result = dict[str, Any]
 
@@ -96,9 +97,10 @@ def _robustness(mious: dict[str, dict[str, float]], clean: float) -> Result:
 
 def dg_means(results: list[Result]) -> dict[str, float]:
     """For each model that was scored on one set each of Cityscapes, BDD100K and Mapillary."""
+    layouts = [name for name, profile in PROFILES.items() if profile.in_dg_mean]
     means = {}
     for model in dict.fromkeys(result["model"] for result in results):
-        own = [result for result in results if result["model"] == model and result["layout"] in metrics.DG_LAYOUTS]
-        if sorted(result["layout"] for result in own) == sorted(metrics.DG_LAYOUTS):
+        own = [result for result in results if result["model"] == model and result["layout"] in layouts]
+        if sorted(result["layout"] for result in own) == sorted(layouts):
             means[model] = fmean(result["miou"] for result in own)
     return means

@@ -7,21 +7,23 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from dataforge.compute import Compute
-from dataforge.errors import UsageError, listed
+from dataforge.core.errors import UsageError
+from dataforge.core.sample import Sample
+from dataforge.core.wording import listed
+from dataforge.datasets.profiles.registry import with_profile
 from dataforge.evaluation.lineage import mismatch
 from dataforge.evaluation.metrics import Confusion
 from dataforge.evaluation.passes import Tick, as_tensors, confusions, predicted_labels
 from dataforge.evaluation.predictors import Predictor
 from dataforge.kinds import lifecycle
-from dataforge.kinds.base import Context, Say
-from dataforge.kinds.corrupt import Corrupt, variant_name
+from dataforge.kinds.base import Context
+from dataforge.kinds.corrupt.settings import Corrupt, variant_name
 from dataforge.kinds.corrupt.transform import CorruptTransform
-from dataforge.sample import Sample
+from dataforge.shards.locating import open_store
 from dataforge.shards.manifest import holds_shards, sets_within
 from dataforge.shards.reader import ShardSet, open_labelled
-from dataforge.shards.store import open_store
-from dataforge.threads import map_ahead
+from dataforge.system.compute import Compute
+from dataforge.system.threads import map_ahead
 
 
 def open_twin(location: str, option: str, kind: str, among: Sequence[ShardSet]) -> tuple[ShardSet, ShardSet]:
@@ -29,16 +31,16 @@ def open_twin(location: str, option: str, kind: str, among: Sequence[ShardSet]) 
     twin = open_labelled(location, option)
     last = twin.manifest.kinds[-1]
     if last["kind"] != kind or last.get("preset", "mild") != "mild":
-        preset = " --preset mild" if kind == "eed" else ""
-        raise UsageError(f"{option} needs shards of --kind {kind}{preset}, but {location} holds {last['variant']}.")
+        preset = " `preset='mild'`" if kind == "eed" else ""
+        raise UsageError(f"{option} needs shards of `kind` {kind}{preset}, but {location} holds {last['variant']}.")
     reasons = []
     for data in among:
         if not (reason := mismatch(twin, data)):
             return twin, data
         reasons.append(f"{data.store}: {reason}")
     raise UsageError(
-        f"{option} {location} is no twin of --data. Make it with --input set to those shards, or from the same input "
-        f"with the same --split, --limit, --resize and --crop.{listed(reasons)}"
+        f"{option} {location} is no twin of `data`. Make it with `input` set to those shards, or from the same input "
+        f"with the same `split`, `limit`, `resize` and `crop`.{listed(reasons)}"
     )
 
 
@@ -52,9 +54,9 @@ class Corrupted:
     transform: CorruptTransform | None = None
 
     @classmethod
-    def in_memory(cls, data: ShardSet, seed: int, compute: Compute, say: Say) -> "Corrupted":
-        dataset = data.manifest.info
-        resolved = Corrupt().resolve(dataset, say)
+    def in_memory(cls, data: ShardSet, seed: int, compute: Compute) -> "Corrupted":
+        dataset = with_profile(data.manifest.info)
+        resolved = Corrupt().resolve(dataset)
 
         def findings() -> dict[str, list[int]]:
             def finding(index: int) -> tuple[str, list[int]]:
@@ -64,7 +66,7 @@ class Corrupted:
             return dict(map_ahead(finding, range(len(data)), compute.cores))
 
         kind, _ = lifecycle.planned(resolved, dataset, seed, findings)
-        transform = lifecycle.load(kind, Context(seed, str(compute.device), compute.cores, dataset.classes, say))
+        transform = lifecycle.load(kind, Context(seed, str(compute.device), compute.cores, dataset.classes))
         assert isinstance(transform, CorruptTransform)
         return cls(data, list(resolved.pairs()), [], transform)
 
@@ -77,11 +79,11 @@ class Corrupted:
             if not name.startswith(".") and holds_shards(store / name)
         ]
         opened = [
-            open_twin(folder, "--corrupted", "corrupt", among)
+            open_twin(folder, "`corrupted`", "corrupt", among)
             for folder in (folders if sets_within(store) else [location])
         ]
         if any(data is not opened[0][1] for _, data in opened):
-            raise UsageError(f"--corrupted {location} mixes the corruptions of several sets.")
+            raise UsageError(f"`corrupted` {location} mixes the corruptions of several sets.")
         found = {(twin.manifest.kinds[-1]["corruption"], twin.manifest.kinds[-1]["level"]): twin for twin, _ in opened}
         standard = Corrupt().pairs()
         pairs = [pair for pair in standard if pair in found] + sorted(found.keys() - set(standard))

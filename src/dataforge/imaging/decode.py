@@ -5,7 +5,8 @@ import io
 import logging
 import re
 import struct
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 import imagecodecs
@@ -25,7 +26,7 @@ from PIL import (
     WebPImagePlugin,
 )
 
-from dataforge.errors import SampleError
+from dataforge.core.errors import SampleError
 from dataforge.imaging import png
 
 MAX_PIXELS = 100_000_000
@@ -34,6 +35,7 @@ _LARGE_FILE = 128 << 20  # bytes
 _JPEG_DAMAGE = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST", re.IGNORECASE)
 _JPEG_UNREAD = re.compile(r"(\d+) extraneous bytes before marker 0x(d[0-79])")
 _JPEG_SLACK = 16  # unread bytes that some cameras leave after intact data
+_LIFTING_LIMIT = threading.Lock()
 
 # Tried directly, because `Image.open` applies a pixel limit that can only be changed for the whole process.
 _READERS = (
@@ -61,7 +63,7 @@ def open_picture(file: IO[bytes], max_pixels: int = MAX_PIXELS) -> ImageFile.Ima
     for reader in _READERS:
         file.seek(0)
         with contextlib.suppress(SyntaxError, OSError, ValueError, RuntimeError, EOFError, struct.error):
-            picture = reader(file)
+            picture = _opened(reader, file)
             break
     else:
         empty = not file.seek(0, io.SEEK_END)
@@ -71,6 +73,20 @@ def open_picture(file: IO[bytes], max_pixels: int = MAX_PIXELS) -> ImageFile.Ima
     if picture.width * picture.height > max_pixels:
         raise SampleError(f"{picture.width}x{picture.height} is over the limit of {max_pixels // 10**6} MP")
     return picture
+
+
+def _opened(reader: Callable[[IO[bytes]], ImageFile.ImageFile], file: IO[bytes]) -> ImageFile.ImageFile:
+    """Some of Pillow's readers apply its pixel limit to the header itself. The caller applies its own."""
+    try:
+        return reader(file)
+    except Image.DecompressionBombError:
+        file.seek(0)
+        with _LIFTING_LIMIT:
+            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+            try:
+                return reader(file)
+            finally:
+                Image.MAX_IMAGE_PIXELS = limit
 
 
 def read_picture(file: IO[bytes]) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from dataforge.errors import SampleError
+from dataforge.core.errors import SampleError
 from dataforge.imaging import png
 
 ImageFormat = Literal["png", "jpg", "webp"]
@@ -22,7 +22,7 @@ def encode_image(image: np.ndarray, format: ImageFormat) -> bytes:
     if format == "png":
         return png.encode(image)
     if max(image.shape) > _LONGEST_SIDE[format]:
-        raise SampleError(f"{format} holds at most {_LONGEST_SIDE[format]} pixels a side. Use --format png.")
+        raise SampleError(f"{format} holds at most {_LONGEST_SIDE[format]} pixels a side. Use `format='png'`.")
     buffer = io.BytesIO()
     Image.fromarray(image).save(buffer, **_PILLOW_OPTIONS[format])
     return buffer.getvalue()

@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from dataforge.errors import SampleError
+from dataforge.core.errors import SampleError
+from dataforge.core.size import Size
 from dataforge.imaging.decode import MAX_PIXELS, UPRIGHT, Decoded
-from dataforge.settings import Size
 
 SIZE_TOLERANCE = 0.01
 
@@ -58,12 +58,8 @@ def resize_label(label: np.ndarray, size: Size) -> np.ndarray:
     return resize_image(label, size, Image.Resampling.NEAREST)
 
 
-def with_shorter_side(size: Size, side: int) -> Size:
-    return Size(size.width * side // min(size), size.height * side // min(size))
-
-
 def centre_crop(pixels: np.ndarray, size: Size) -> np.ndarray:
     left, top = (pixels.shape[1] - size.width) // 2, (pixels.shape[0] - size.height) // 2
     if min(left, top) < 0:
-        raise SampleError(f"the image is {size_of(pixels)}, smaller than --crop {size}. Add --resize")
+        raise SampleError(f"the image is {size_of(pixels)}, smaller than `crop` {size}. Add `resize`")
     return np.ascontiguousarray(pixels[top : top + size.height, left : left + size.width])

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import TYPE_CHECKING
 
-from dataforge.files import ASSETS
+from dataforge.system.locations import ASSETS
 
 if TYPE_CHECKING:
     import numpy as np

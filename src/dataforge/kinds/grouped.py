@@ -5,9 +5,9 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from dataforge.core.sample import Sample
+from dataforge.core.size import Size
 from dataforge.kinds.base import Transform
-from dataforge.sample import Sample
-from dataforge.settings import Size
 
 P = TypeVar("P")  # a prepared sample
 S = TypeVar("S")  # a staged group

@@ -1,22 +1,22 @@
 """A kind applied to one array, without shards or Ray."""
 
 import functools
-import logging
 import numbers
 import secrets
 from typing import Any
 
 import numpy as np
 
-from dataforge.errors import UsageError
-from dataforge.gpus import usable_gpus
-from dataforge.hashing import content_digest
-from dataforge.kinds import Corrupt, lifecycle, make_kind
+from dataforge.core.classes import coloured
+from dataforge.core.errors import UsageError
+from dataforge.core.hashing import content_digest
+from dataforge.core.sample import DatasetInfo, Sample
+from dataforge.kinds import lifecycle
 from dataforge.kinds.base import Context, Kind, Transform
-from dataforge.machine import Device, usable_cores
-from dataforge.sample import DatasetInfo, Sample, coloured
-
-_log = logging.getLogger("dataforge")
+from dataforge.kinds.corrupt.settings import Corrupt
+from dataforge.kinds.registry import make_kind
+from dataforge.system.gpus import usable_gpus
+from dataforge.system.machine import Device, usable_cores
 
 
 def apply(
@@ -64,7 +64,7 @@ def apply(
 
 @functools.lru_cache(maxsize=8)
 def _resolved(kind: Kind, dataset: DatasetInfo) -> Kind:
-    return kind.resolve(dataset, _log.info)
+    return kind.resolve(dataset)
 
 
 def _seeded(kind: Kind, seed: int, device: Device, classes: Any) -> Transform:
@@ -72,8 +72,8 @@ def _seeded(kind: Kind, seed: int, device: Device, classes: Any) -> Transform:
     for loaded_seed, loaded in latest[:1]:
         if transform := loaded if loaded_seed == seed else loaded.with_seed(seed):
             return transform
-    chosen = "cuda" if kind.uses_gpu and usable_gpus(device, _log.warning) else "cpu"
-    transform = lifecycle.load(kind, Context(seed, chosen, usable_cores(), classes, _log.warning))
+    chosen = "cuda" if kind.uses_gpu and usable_gpus(device) else "cpu"
+    transform = lifecycle.load(kind, Context(seed, chosen, usable_cores(), classes))
     latest[:] = [(seed, transform)]
     return transform
 

@@ -7,8 +7,8 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-from dataforge.errors import SampleError
-from dataforge.gpus import usable_gpus
+from dataforge.core.errors import SampleError
+from dataforge.system.gpus import usable_gpus
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,7 +40,7 @@ class Lanes:
             with self._turn:
                 return work(*args, **kwargs)
         except torch.OutOfMemoryError:
-            raise SampleError("it does not fit in the GPU's memory. Use --resize, or --device cpu") from None
+            raise SampleError("it does not fit in the GPU's memory. Use `resize`, or `device='cpu'`") from None
 
     def _take_stream(self) -> None:
         torch.cuda.synchronize(self.device)  # weights were prepared on the default stream

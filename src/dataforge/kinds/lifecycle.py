@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from dataforge.errors import DataforgeError, SampleError
+from dataforge.core.errors import DataforgeError, SampleError
+from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.kinds.base import Context, Kind, Transform
-from dataforge.sample import DatasetInfo, Sample
 
 
 def planned(
@@ -35,8 +35,8 @@ def load(kind: Kind, context: Context) -> Transform:
         for check in transform.check():
             if not check.passed:
                 raise DataforgeError(
-                    f"This GPU fails the check of --kind {kind.name}, so nothing was made on it: {check}. "
-                    "Use --device cpu, and report it with the output of `dataforge doctor`."
+                    f"This GPU fails the check of `kind` {kind.name}, so nothing was made on it: {check}. "
+                    "Use `device='cpu'`, and report it with the output of `dataforge doctor`."
                 )
     return transform
 
@@ -45,7 +45,7 @@ def checked(kind: Kind, result: object, key: str, labelled: bool) -> Sample:
     """What the kind made of the sample `key`, as it will be stored. Raises `SampleError` if that is no sample."""
 
     def wrong(what: str) -> SampleError:
-        return SampleError(f"--kind {kind.name} gave {what}")
+        return SampleError(f"`kind` {kind.name} gave {what}")
 
     def described(value: object) -> str:
         return f"{value.dtype} of shape {value.shape}" if isinstance(value, np.ndarray) else type(value).__name__

@@ -1,4 +1,4 @@
-"""`--kind original`."""
+"""`kind='original'`."""
 
 import dataclasses
 

@@ -1,13 +1,14 @@
-"""Backbones from timm and transformers. Each maps a normalised image to the features of its four stages."""
+"""The backbones: timm's ResNets, and MiT. Each maps a normalised image to the features of its four stages."""
 
-import math
-
+import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from dataforge.hub import loading
+from dataforge.models.mix_transformer import MiT
 from dataforge.models.names import MIT_DEPTHS, RESNETS
+from dataforge.system.downloads import loading
 
-_REMEDY = "Run `dataforge fetch --backbone` where there is a network, or train from scratch with --no-pretrained."
+_REMEDY = "Run `dataforge fetch --backbone` where there is a network, or train from scratch with `pretrained=False`."
 
 
 class ResNet(nn.Module):
@@ -29,34 +30,30 @@ class ResNet(nn.Module):
 
 
 class MixTransformer(nn.Module):
-    def __init__(self, name: str, pretrained: bool) -> None:
-        from transformers import SegformerConfig, SegformerModel
+    """SegFormer's backbones B0 to B5."""
 
+    def __init__(self, name: str, pretrained: bool) -> None:
         super().__init__()
         self.channels = [32, 64, 160, 256] if name == "b0" else [64, 128, 320, 512]
-        config = SegformerConfig(depths=list(MIT_DEPTHS[name]), hidden_sizes=self.channels, drop_path_rate=0.1)
-        with loading(f"nvidia/mit-{name}", _REMEDY):
-            self.net = (
-                SegformerModel.from_pretrained(f"nvidia/mit-{name}", config=config)
-                if pretrained
-                else SegformerModel(config)
-            )
-        for module_name, module in self.net.named_modules():
-            if isinstance(module, nn.Conv2d) and not pretrained:  # as MiT's authors do; transformers uses 0.02 for all
-                fan_out = math.prod(module.kernel_size) * module.out_channels // module.groups
-                nn.init.normal_(module.weight, std=math.sqrt(2 / fan_out))
-            # The published blocks and stage ends use 1e-6; transformers leaves every norm at 1e-5.
-            if isinstance(module, nn.LayerNorm) and not (
-                "patch_embeddings" in module_name or "reduction" in module_name
-            ):
-                module.eps = 1e-6
+        self.net = MiT(self.channels, MIT_DEPTHS[name])
+        if pretrained:
+            with loading(f"nvidia/mit-{name}", _REMEDY):
+                self.net.load_published(_hub_weights(f"nvidia/mit-{name}"))
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        features = [image]
-        for stage in self.net.stages:
-            features.append(stage(features[-1]))
-        return features[1:]
+        return self.net(image)
+
+
+def _hub_weights(repository: str) -> dict[str, Tensor]:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        return load_file(hf_hub_download(repository, "model.safetensors"))
+    except EntryNotFoundError:  # most of them were published before safetensors
+        return torch.load(hf_hub_download(repository, "pytorch_model.bin"), "cpu", weights_only=True)
 
 
 def make_backbone(name: str, pretrained: bool) -> ResNet | MixTransformer:
+    """One of `BACKBONE_NAMES`. With `pretrained`, its ImageNet weights are downloaded from the hub."""
     return (ResNet if name in RESNETS else MixTransformer)(name, pretrained)

@@ -11,10 +11,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from dataforge.errors import UsageError
+from dataforge.core.errors import UsageError
+from dataforge.core.size import Size
 from dataforge.models.inference import Inference
 from dataforge.models.segmenter import Architecture, Segmenter, make_segmenter
-from dataforge.settings import Size
 
 FILE = "model.safetensors"
 FORMAT_VERSION = 1
@@ -53,7 +53,7 @@ def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
     if (version := fields.pop("format_version")) != FORMAT_VERSION:
         raise UsageError(f"{path} has model format {version}. Upgrade dataforge to read it.")
     if (checksum := fields.pop("checksum", None)) is not None and checksum != _checksum(tensors):
-        raise UsageError(f"{path} is damaged. Copy it again, or run the command that made it with --overwrite.")
+        raise UsageError(f"{path} is damaged. Copy it again, or run the command that made it with `overwrite=True`.")
     built = fields.pop("architecture")
     architecture = Architecture(**built | {"rates": tuple(built["rates"])})
     inference = Inference(**{name: size and Size(*size) for name, size in fields.pop("inference").items()})

@@ -6,11 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-def resized(maps: Tensor, size: Sequence[int]) -> Tensor:
-    if tuple(maps.shape[-2:]) == tuple(size):
-        return maps
-    return functional.interpolate(maps, tuple(size), mode="bilinear")
+from dataforge.ops.resizing import resized
 
 
 class _DilatedDepthwise(nn.Conv2d):

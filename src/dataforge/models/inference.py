@@ -10,19 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from dataforge.models.heads import resized
-from dataforge.settings import Size
+from dataforge.core.size import Size, fitted
+from dataforge.ops.resizing import resized
 
 Network = Callable[[Tensor], Tensor]  # N x 3 x H x W grey levels to logits, at any resolution
 
 _PIXELS_PER_BATCH = 6 * 512 * 512
 _SMALLEST_SIDE = 64  # that every network takes, also at half size
-
-
-def fitted(size: Size, box: Size, factor: float = 1) -> Size:
-    """`size` scaled to fit in `box`, whichever way up, times `factor`."""
-    scale = factor * min(max(box) / max(size), min(box) / min(size))
-    return Size(max(1, round(size.width * scale)), max(1, round(size.height * scale)))
 
 
 def sliding(

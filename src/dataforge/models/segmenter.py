@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dataforge.core.size import Size
 from dataforge.models import heads
 from dataforge.models.backbones import ResNet, make_backbone
-from dataforge.models.heads import resized
 from dataforge.models.inference import sliding
-from dataforge.settings import Size
+from dataforge.ops.resizing import resized
 
 MEAN = (123.675, 116.28, 103.53)
 DEVIATION = (58.395, 57.12, 57.375)

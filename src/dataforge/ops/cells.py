@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dataforge.settings import Size
+from dataforge.core.size import Size
 
 
 def draw_sites(random: np.random.Generator, size: Size, n: int) -> np.ndarray:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from dataforge_kernels.cells import cell_map, move_runs
 
+from dataforge.core.size import Size
 from dataforge.imaging.labels import runs
 from dataforge.ops.cells import draw_sites
-from dataforge.settings import Size
 
 if TYPE_CHECKING:
     from torch import Tensor

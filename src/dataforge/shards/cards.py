@@ -5,10 +5,10 @@ They hold no text from the user: names and settings stay in the manifest, where 
 
 import re
 
-from dataforge.files import STATE_FOLDER
 from dataforge.shards.manifest import MANIFEST, Manifest, sets_within
 from dataforge.shards.owned import OwnedFiles
 from dataforge.shards.store import Store
+from dataforge.system.locations import STATE_FOLDER
 
 CARD = "README.md"
 CARD_MARK = "made by dataforge"

@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import Dataset
 from torchvision import tv_tensors
 
-from dataforge.sample import Sample
+from dataforge.core.sample import Sample
 from dataforge.shards.reader import Location, common_classes, locate_among, open_together
 
 Item = dict[str, Any]

@@ -5,12 +5,14 @@ import json
 import re
 from typing import Any, NamedTuple, Self
 
-from dataforge.errors import UsageError, counted, listed
-from dataforge.files import STATE_FOLDER
-from dataforge.hashing import digest
-from dataforge.sample import DatasetInfo, LabelClass, unnamed_classes
-from dataforge.shards.receipt import RECEIPTS, Failure, Receipt
+from dataforge.core.classes import LabelClass, unnamed_classes
+from dataforge.core.errors import UsageError
+from dataforge.core.hashing import digest
+from dataforge.core.sample import DatasetInfo, Failure
+from dataforge.core.wording import counted, listed
+from dataforge.shards.receipt import RECEIPTS, Receipt
 from dataforge.shards.store import Store
+from dataforge.system.locations import STATE_FOLDER
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from dataforge.errors import StorageError, UsageError
+from dataforge.core.errors import StorageError, UsageError
 from dataforge.shards.store import Store
 
 T = TypeVar("T")
@@ -23,6 +23,9 @@ class ObjectStore(Store):
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         self._protocol = url.partition("://")[0]
+
+    def __truediv__(self, name: str) -> "ObjectStore":
+        return ObjectStore(self.url_of(name))
 
     def _client(self) -> Any:
         """Looked up at each use: fsspec keeps one client per process, and a client does not survive a fork."""

@@ -9,8 +9,8 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from dataforge.errors import UsageError
-from dataforge.hashing import digest
+from dataforge.core.errors import UsageError
+from dataforge.core.hashing import digest
 from dataforge.shards.store import Store
 
 LEDGER = ".dataforge-files.json"
@@ -48,7 +48,7 @@ class OwnedFiles:
         if not self._overwrite and (objection := self.objection(name, new_hash)):
             raise UsageError(
                 f"{self.store.url_of(name)} {objection}, so it is not replaced. "
-                "Move it away, write somewhere else, or add --overwrite."
+                "Move it away, write somewhere else, or add `overwrite=True`."
             )
 
     def write(self, name: str, data: bytes) -> None:

@@ -12,15 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from dataforge.errors import DataforgeError, SampleError, StorageError, UsageError, listed
+from dataforge.core.classes import LabelClass
+from dataforge.core.errors import DataforgeError, SampleError, StorageError, UsageError
+from dataforge.core.sample import NO_IMAGE, Sample
+from dataforge.core.wording import listed
 from dataforge.imaging.decode import decode_image, decode_label, open_picture
 from dataforge.imaging.labels import pixels_per_id
-from dataforge.machine import usable_cores
-from dataforge.sample import NO_IMAGE, LabelClass, Sample
+from dataforge.shards.locating import open_store
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import Entry, Receipt, Span
-from dataforge.shards.store import Store, open_store
-from dataforge.threads import map_ahead
+from dataforge.shards.store import Store
+from dataforge.system.machine import usable_cores
+from dataforge.system.threads import map_ahead
 
 Location = str | os.PathLike[str]
 
@@ -142,7 +145,7 @@ def wrong_sizes(store: Store, manifest: Manifest) -> dict[str, str]:
 def open_labelled(location: Location, option: str) -> ShardSet:
     shards = ShardSet(location)
     if not shards.manifest.labelled or not shards.manifest.classes:
-        raise UsageError(f"{option} {location} has no labels. Make it from a labelled split, or with --labels.")
+        raise UsageError(f"{option} {location} has no labels. Make it from a labelled split, or with `labels`.")
     return shards
 
 

@@ -4,8 +4,9 @@ import dataclasses
 import tarfile
 from typing import NamedTuple, Self
 
-from dataforge.files import STATE_FOLDER
+from dataforge.core.sample import Failure
 from dataforge.shards.store import Store
+from dataforge.system.locations import STATE_FOLDER
 
 RECEIPTS = f"{STATE_FOLDER}/shards"
 
@@ -22,14 +23,6 @@ class Entry(NamedTuple):
     json: Span
     size: tuple[int, int]  # width, height
     pixels: list[tuple[int, int]]  # each label id that is present, with its count
-
-
-class Failure(NamedTuple):
-    source: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.source}: {self.reason}"
 
 
 class Provenance(NamedTuple):

@@ -1,16 +1,11 @@
 """A folder on a disk or in object storage, in which files appear whole or not at all."""
 
 import abc
-import contextlib
 import hashlib
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TypeVar
-
-from dataforge.errors import UsageError
-from dataforge.files import STATE_FOLDER, flush_to_disk, with_file, written_whole
 
 T = TypeVar("T")
 
@@ -25,8 +20,9 @@ class Store(abc.ABC):
     def __str__(self) -> str:
         return self.url
 
+    @abc.abstractmethod
     def __truediv__(self, name: str) -> "Store":
-        return open_store(self.url_of(name))
+        """The subfolder `name`."""
 
     def url_of(self, name: str) -> str:
         return f"{self.url}/{name}"
@@ -121,66 +117,3 @@ class Store(abc.ABC):
 
 def _sealed(body: bytes) -> bytes:
     return b'%s%s%s"}\n' % (body, _SEAL, hashlib.sha256(body).hexdigest()[:16].encode())
-
-
-class DiskStore(Store):
-    def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().absolute()
-        self.url = str(self.path)
-
-    def sizes(self, folder: str = "") -> dict[str, int]:
-        sizes = {}
-        with (
-            contextlib.suppress(FileNotFoundError, NotADirectoryError),
-            os.scandir(self.path / folder) as entries,
-        ):
-            for entry in entries:
-                with contextlib.suppress(FileNotFoundError):  # another run may be renaming it
-                    sizes[entry.name] = entry.stat().st_size
-        return sizes
-
-    def size(self, name: str) -> int:
-        return (self.path / name).stat().st_size
-
-    def with_file(self, name: str, work: Callable[[IO[bytes]], T]) -> T:
-        return with_file(f"{self.url}/{name}", work)
-
-    def read(self, name: str, offset: int = 0, size: int | None = None) -> bytes:
-        def read_span(file: IO[bytes]) -> bytes:
-            file.seek(offset)
-            return file.read(-1 if size is None else size)
-
-        return self.with_file(name, read_span)
-
-    def write_draft(self, name: str, data: bytes) -> None:
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.path / name).write_bytes(data)
-
-    def move(self, name: str, target: str) -> None:
-        (self.path / name).replace(self.path / target)
-
-    def write(self, name: str, data: bytes) -> None:
-        with written_whole(self.path / name) as temporary:
-            temporary.write_bytes(data)
-
-    def remove(self, name: str) -> None:
-        (self.path / name).unlink(missing_ok=True)
-
-    def scratch(self) -> Path:
-        return self.path / STATE_FOLDER / "tmp"
-
-    def publish(self, local: Path, name: str) -> None:
-        flush_to_disk(local)
-        local.replace(self.path / name)
-
-
-def open_store(location: str | os.PathLike[str]) -> Store:
-    """`location` is a path or an fsspec URL."""
-    text = os.fspath(location).removeprefix("file://")
-    if not text:
-        raise UsageError("A folder's name is empty. For the working folder, give a dot.")
-    if "://" not in text:
-        return DiskStore(Path(text))
-    from dataforge.shards.object_store import ObjectStore
-
-    return ObjectStore(text)

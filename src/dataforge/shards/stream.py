@@ -8,7 +8,7 @@ import torch
 from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from dataforge.hashing import generator
+from dataforge.core.seeding import generator
 from dataforge.shards.dataset import Item, as_item
 from dataforge.shards.manifest import ShardInfo
 from dataforge.shards.reader import Location, ShardSet, open_together

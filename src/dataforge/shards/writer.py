@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dataforge.core.sample import Failure, Sample
+from dataforge.core.version import __version__
 from dataforge.imaging import png
 from dataforge.imaging.encode import ImageFormat, encode_image
 from dataforge.imaging.geometry import size_of
 from dataforge.imaging.labels import pixels_per_id
-from dataforge.sample import Sample
-from dataforge.shards.receipt import Entry, Failure, Provenance, Receipt, Span, is_done
+from dataforge.shards.receipt import Entry, Provenance, Receipt, Span, is_done
 from dataforge.shards.store import Store
-from dataforge.version import __version__
 
 
 class Packed(NamedTuple):

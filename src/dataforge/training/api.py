@@ -1,102 +1,39 @@
-"""`dataforge.train` and `dataforge.train_stylizer`."""
+"""`dataforge.train` and `dataforge.train_stylizer`. A wrong call is refused before PyTorch is imported."""
 
-import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-import torch
-
-from dataforge.compute import computing, is_leader
-from dataforge.evaluation.predictors import check_classes
-from dataforge.models import checkpoint
-from dataforge.models.segmenter import Architecture, make_segmenter
-from dataforge.progress import Progress
-from dataforge.shards.reader import ShardSet, common_classes, open_labelled
-from dataforge.training.adaptation.methods import adaptation_recipe, choose_method
-from dataforge.training.adaptation.objective import Adaptation
-from dataforge.training.loop import run_loop
+from dataforge.core.keywords import StylizerKeywords, TrainKeywords
+from dataforge.system.extras import require_extra
 from dataforge.training.options import StylizerOptions, TrainOptions
-from dataforge.training.recipe import supervised_recipe
-from dataforge.training.run_folder import RunFolder
-from dataforge.training.supervised import Setup, Supervised
-
-_STEPS_THAT_REPAY_COMPILING = 10_000
 
 
-def train(*, quiet: bool = False, **values: Any) -> Path:
-    """Trains a segmenter, or resumes doing so. Takes the options of `dataforge train`; returns the model's file."""
-    options = TrainOptions.from_values(values)
-    sets = [open_labelled(path, "--data") for path in options.data]
-    classes = [label_class.name for label_class in common_classes(sets)]
-    val = open_labelled(options.val, "--val") if options.val else None
-    if val:
-        check_classes("The model", classes, val)
-    targets = [ShardSet(path) for path in options.target]
-    method = choose_method(options)
-    architecture = Architecture(options.model, len(classes))
-    if method:
-        recipe, target_augmentation = adaptation_recipe(method, options, sets, targets)
-        architecture = dataclasses.replace(architecture, two_resolutions=method.two_resolutions, rates=method.rates)
-    else:
-        recipe = supervised_recipe(options, sets)
-    pretrained = bool(method) if options.pretrained is None else options.pretrained
+def train(*, quiet: bool = False, **options: Unpack[TrainKeywords]) -> Path:
+    """Trains a segmentation model on shards, or resumes doing so. Returns the model's file.
 
-    with (
-        Progress(quiet or not is_leader()) as progress,
-        computing(options.device, options.precision, progress.say) as compute,
-    ):
-        settings = {
-            "model": options.model,
-            "data": [shards.manifest.identity for shards in sets],
-            "target": [shards.manifest.identity for shards in targets],
-            "hashes": {
-                name: [shards.manifest.content for shards in group]
-                for name, group in (("data", sets), ("target", targets))
-            },
-            "method": method and dataclasses.asdict(method),
-            "pretrained": pretrained,
-            "seed": options.seed,
-            "processes": compute.world_size,
-            **dataclasses.asdict(recipe),
-        }
-        run = RunFolder(options.output, checkpoint.FILE, settings, options.overwrite, compute.leads)
-        torch.manual_seed(options.seed)
-        segmenter = make_segmenter(architecture, pretrained and not run.resumes)
-        setup = Setup(recipe, sets, val, classes, options.seed, compute)
-        objective = (
-            Adaptation(segmenter, setup, method, targets, target_augmentation, pretrained)
-            if method
-            else Supervised(segmenter, setup)
-        )
-        repays = compute.device.type == "cuda" and not method and recipe.steps >= _STEPS_THAT_REPAY_COMPILING
-        compiling = repays if options.compile is None else options.compile
-        if compiling:
-            segmenter.backbone.compile()
-            segmenter.head.compile()
-        progress.say(
-            f"{options.model}{f' with {options.uda}' if method else ''}, "
-            f"{'from ImageNet' if pretrained else 'from scratch'}: {recipe.steps} steps of "
-            f"{recipe.batch_size * compute.world_size} crops of {recipe.augmentation.crop}, on {compute.device.type} "
-            f"in {str(compute.dtype).removeprefix('torch.')}."
-        )
-        # Where nobody asked for it, a machine that lacks a C compiler trains without compiling.
-        with torch._dynamo.config.patch(suppress_errors=options.compile is None):
-            run_loop(objective, run, options, compute, progress)
-    return run.path / checkpoint.FILE
+    The options are those of `dataforge train`, with underscores. `quiet` hides the progress.
+
+    Example:
+        dataforge.train(data="out/voronoi", model="deeplabv3plus-r18", steps=200, output="runs/first")
+    """
+    checked = TrainOptions.from_values(options)
+    require_extra("train", "Training")
+    from dataforge.training.run import run_training
+
+    return run_training(checked, quiet)
 
 
-def train_stylizer(*, quiet: bool = False, **values: Any) -> Path:
-    """Takes the options of `dataforge train-stylizer`, and returns the file for `--stylizer`."""
-    from dataforge.training.stylizer.objectives import FILE, make_objective
+def train_stylizer(*, quiet: bool = False, **options: Unpack[StylizerKeywords]) -> Path:
+    """Trains a stylizer for the kind `voronoi`, or resumes doing so. Returns the file for its option `stylizer`.
 
-    options = StylizerOptions.from_values(values)
-    with (
-        Progress(quiet or not is_leader()) as progress,
-        computing(options.device, options.precision, progress.say) as compute,
-    ):
-        torch.manual_seed(options.seed)
-        objective = make_objective(options, progress.say)
-        settings = objective.settings | {"seed": options.seed, "processes": compute.world_size}
-        run = RunFolder(options.output, FILE, settings, options.overwrite, compute.leads)
-        run_loop(objective, run, options, compute, progress)
-    return run.path / FILE
+    The options are those of `dataforge train-stylizer`, with underscores. `quiet` hides the progress.
+
+    Example:
+        weights = dataforge.train_stylizer(content="photos/", styles="paintings/", output="runs/stylizer")
+        dataforge.generate("voronoi", stylizer=weights, styles="paintings/")
+    """
+    checked = StylizerOptions.from_values(options)
+    require_extra("train", "Training")
+    from dataforge.training.run import run_stylizer_training
+
+    return run_stylizer_training(checked, quiet)

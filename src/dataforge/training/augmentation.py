@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from PIL import Image
 
+from dataforge.core.classes import IGNORE
+from dataforge.core.size import Size, fitted
 from dataforge.imaging.geometry import resize_label, size_of
 from dataforge.imaging.labels import pixels_per_id
-from dataforge.models.inference import fitted
 from dataforge.models.segmenter import MEAN
-from dataforge.sample import IGNORE
-from dataforge.settings import Size
 from dataforge.training import colour
 
 TRIES = 10

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from dataforge.compute import Compute, average
-from dataforge.errors import DataforgeError
-from dataforge.hashing import generator
-from dataforge.progress import Progress
+from dataforge.core.errors import DataforgeError
+from dataforge.core.seeding import generator
+from dataforge.system.compute import Compute, average
+from dataforge.system.messages import log
+from dataforge.system.progress import Progress
 from dataforge.training.options import LoopOptions
 from dataforge.training.run_folder import RunFolder
 
@@ -60,7 +61,7 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
     stateful: dict[str, Any] = {"objective": objective, "optimizer": optimizer, "scaler": scaler}
     first = run.restore(stateful)
     if first:
-        progress.say(f"Resuming {run.path} after step {first} of {objective.steps}.")
+        log.info(f"Resuming {run.path} after step {first} of {objective.steps}.")
     if first == objective.steps and compute.leads:
         run.export(objective.export(first))
 
@@ -68,7 +69,7 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
     saved_at, detail = time.monotonic(), ""
     recent: dict[str, list[Tensor]] = {}
     progress.begin(objective.steps, "steps", first)
-    with run.logging(first) as log, torch.backends.cudnn.flags(enabled=True, benchmark=True):
+    with run.logging(first) as record, torch.backends.cudnn.flags(enabled=True, benchmark=True):
         for step, batch in enumerate(_batches(objective, first, options, compute), first):
             random = generator(options.seed, "step", step, compute.rank)
             torch.manual_seed(int(random.integers(2**63)))  # for dropout
@@ -95,15 +96,15 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
                 recent.clear()
                 # In float16 a scaler skips the odd overflow, but its scale collapses if they go on.
                 if not np.isfinite(total := sum(means.values())) and scaler.get_scale() <= 1:
-                    raise DataforgeError(f"The loss is {total} at step {done}. Lower --lr, and add --overwrite.")
-                log(done, means | {"lr": optimizer.param_groups[0]["lr"]})
+                    raise DataforgeError(f"The loss is {total} at step {done}. Lower `lr`, and add `overwrite=True`.")
+                record(done, means | {"lr": optimizer.param_groups[0]["lr"]})
                 detail = f"loss {total:.3f}"
             if done * _VALIDATIONS // objective.steps > step * _VALIDATIONS // objective.steps:
                 with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # these images vary in size
                     scores = objective.validate()
-                log(done, {f"val/{name}": score for name, score in scores.items()})
+                record(done, {f"val/{name}": score for name, score in scores.items()})
                 for name, score in scores.items():
-                    progress.say(f"step {done}: {name} {score:.2f}")
+                    log.info(f"step {done}: {name} {score:.2f}")
             if saving:
                 saved_at = time.monotonic()
                 if compute.leads:

@@ -3,10 +3,11 @@
 import dataclasses
 from typing import Literal
 
-from dataforge.errors import UsageError, unknown
-from dataforge.machine import Device
+from dataforge.core.errors import UsageError, unknown
+from dataforge.core.size import Size
 from dataforge.models.names import MODEL_NAMES
-from dataforge.settings import REQUIRED, Settings, Size, option
+from dataforge.settings import REQUIRED, Settings, option
+from dataforge.system.machine import Device
 
 _PAPERS = " Default: the paper's."
 _LARGEST_SIDE = 8192
@@ -31,9 +32,9 @@ class LoopOptions(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.crop and max(self.crop) > _LARGEST_SIDE:
-            raise UsageError(f"--crop may have sides of up to {_LARGEST_SIDE}, not {self.crop}.")
+            raise UsageError(f"`crop` may have sides of up to {_LARGEST_SIDE}, not {self.crop}.")
         if self.crop and self.crop.width * self.crop.height * (self.batch_size or 2) > _MOST_PIXELS:
-            raise UsageError(f"A batch may have up to {_MOST_PIXELS // 10**6} MP. Lower --crop or --batch-size.")
+            raise UsageError(f"A batch may have up to {_MOST_PIXELS // 10**6} MP. Lower `crop` or `batch_size`.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,27 +47,27 @@ class TrainOptions(LoopOptions):
     )
     output: str = option(REQUIRED, "The run's folder.", metavar="RUN")
     val: str | None = option(None, "Shards to score on, ten times during the run.", metavar="DIR")
-    pretrained: bool | None = option(None, "Start from an ImageNet backbone. Default: only with --uda.")
+    pretrained: bool | None = option(None, "Start from an ImageNet backbone. Default: only with `uda`.")
     compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 10,000 supervised steps.")
     target: tuple[str, ...] = option((), "Shards to adapt to. Their labels are never read.", metavar="DIR")
-    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico"] | None = option(None, "How to adapt to --target.")
-    masking: bool = option(False, "Add MIC's masked consistency to any --uda method.")
+    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico"] | None = option(None, "How to adapt to `target`.")
+    masking: bool = option(False, "Add MIC's masked consistency to any `uda` method.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.model not in MODEL_NAMES:
-            raise unknown("--model", self.model, MODEL_NAMES)
+            raise unknown("`model`", self.model, MODEL_NAMES)
         if bool(self.uda) != bool(self.target):
-            raise UsageError("--uda and --target go together: one is the method, the other the images to adapt to.")
+            raise UsageError("`uda` and `target` go together: one is the method, the other the images to adapt to.")
         if self.masking and not self.uda:
-            raise UsageError("--masking needs --uda and --target.")
+            raise UsageError("`masking=True` needs `uda` and `target`.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StylizerOptions(LoopOptions):
     content: str = option(REQUIRED, "A folder of photographs.", metavar="FOLDER")
     styles: str = option(REQUIRED, "A folder of paintings.", metavar="FOLDER")
-    output: str = option(REQUIRED, "The run's folder. Its stylizer.safetensors is for --stylizer.", metavar="RUN")
+    output: str = option(REQUIRED, "The run's folder. Its stylizer.safetensors is for `stylizer`.", metavar="RUN")
     encoder: str | None = option(
         None,
         "Keep this stylizer's encoder, and train a decoder for it. Default: train both.",
@@ -80,6 +81,6 @@ class StylizerOptions(LoopOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.encoder and (self.width or self.loss_network):
-            raise UsageError("--width and --loss-network are for a new encoder, so they cannot go with --encoder.")
+            raise UsageError("`width` and `loss_network` are for a new encoder, so they cannot go with `encoder`.")
         if self.crop and (min(self.crop) < 32 or self.crop.width % 16 or self.crop.height % 16):
-            raise UsageError(f"--crop needs sides that are multiples of 16, from 32 up, not {self.crop}.")
+            raise UsageError(f"`crop` needs sides that are multiples of 16, from 32 up, not {self.crop}.")

@@ -14,10 +14,11 @@ from typing import Any
 
 import torch
 
-from dataforge.errors import DataforgeError, UsageError, differences
-from dataforge.files import output_folder, remove_leftovers, written_whole
+from dataforge.core.errors import DataforgeError, UsageError
+from dataforge.core.wording import differences
+from dataforge.shards.disk_store import DiskStore
 from dataforge.shards.owned import OwnedFiles
-from dataforge.shards.store import DiskStore
+from dataforge.system.writing import output_folder, remove_leftovers, written_whole
 from dataforge.training.events import EventLog
 
 _STATE = "state.pt"
@@ -43,8 +44,8 @@ class RunFolder:
         if self._state and (changes := self._changes_since(self._state)):
             if not overwrite:
                 raise UsageError(
-                    f"{self.path} holds a run with other settings or data. Choose another --output, or start afresh "
-                    f"with --overwrite.{changes}"
+                    f"{self.path} holds a run with other settings or data. Choose another `output`, or start afresh "
+                    f"with `overwrite=True`.{changes}"
                 )
             self._state = None
         if leads:
@@ -55,7 +56,9 @@ class RunFolder:
         # In this order, since another process writes the state first.
         self._replaces = self._state is None and (self.path / product).exists()
         if self._replaces and not overwrite and not (self.path / _STATE).exists():
-            raise UsageError(f"{self.path} holds a {product} already. Choose another --output, or add --overwrite.")
+            raise UsageError(
+                f"{self.path} holds a {product} already. Choose another `output`, or add `overwrite=True`."
+            )
         if self._replaces:
             staged = _read_state(self.path / _STAGING / _STATE, overwrite=True)
             self._state = staged if staged and not self._changes_since(staged) else None
@@ -165,7 +168,8 @@ def _read_state(path: Path, overwrite: bool) -> State | None:
         if overwrite:
             return None
         raise UsageError(
-            f"{path} is damaged, so the run cannot resume. Its model is as it was. To start afresh, add --overwrite."
+            f"{path} is damaged, so the run cannot resume. Its model is as it was. "
+            "To start afresh, add `overwrite=True`."
         ) from None
     if version != _FORMAT_VERSION:
         raise UsageError(f"{path} has format {version}. Upgrade dataforge to resume it.")

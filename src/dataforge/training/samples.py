@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from dataforge.hashing import generator
+from dataforge.core.seeding import generator
 from dataforge.shards.reader import ShardSet, locate_among
 from dataforge.training.augmentation import Augmentation
 

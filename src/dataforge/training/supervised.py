@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dataforge.compute import Compute
+from dataforge.core.classes import IGNORE
 from dataforge.evaluation.passes import clean_confusion
 from dataforge.evaluation.predictors import run_predictor
 from dataforge.models import checkpoint
-from dataforge.models.heads import resized
 from dataforge.models.segmenter import Segmenter, Term
-from dataforge.sample import IGNORE
+from dataforge.ops.resizing import resized
 from dataforge.shards.reader import ShardSet
+from dataforge.system.compute import Compute
+from dataforge.training.hyperparameters import Recipe
 from dataforge.training.loop import Batch, Losses, Objective
-from dataforge.training.recipe import Recipe
 from dataforge.training.samples import Drawn, LabelledCrops
 
 

@@ -7,15 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dataforge.hashing import generator
+from dataforge.core.sample import Sample
+from dataforge.core.seeding import generator
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check, small_picture
-from dataforge.kinds.corrupt import Corrupt, variant_name
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
 from dataforge.ops.corruptions import geirhos, noise
 from dataforge.ops.staging import Staged, channels_first, download, stacked
-from dataforge.sample import Sample
 
 _PIXELS_PER_BATCH = 1 << 20  # all the variants of a batch are held at once
 
@@ -31,9 +30,9 @@ class StagedGroup(NamedTuple):
 
 
 class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
-    def __init__(self, settings: Corrupt, context: Context) -> None:
-        self._mean, self.seed = 255 * np.array(settings.mean or (0, 0, 0), np.float32), context.seed
-        self._pairs = {variant_name(*pair): pair for pair in settings.pairs()}
+    def __init__(self, pairs: dict[str, tuple[str, float]], mean: tuple[float, ...], context: Context) -> None:
+        self._mean, self.seed = 255 * np.array(mean or (0, 0, 0), np.float32), context.seed
+        self._pairs = pairs  # each variant's corruption and level
         self._lanes = Lanes(context.device, context.threads)
         if self._lanes.on_gpu:
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH)

@@ -9,8 +9,8 @@ import diffusers
 import torch
 import transformers
 
-from dataforge.hub import loading
 from dataforge.kinds.diffusion.models import Folder, Models
+from dataforge.system.downloads import loading
 
 
 class Networks(NamedTuple):
@@ -28,7 +28,7 @@ def load_networks(models: Models, dtype: torch.dtype) -> Networks:
     def load(network: Any, folder: Folder) -> Any:
         return network.from_pretrained(folder.path, dtype=dtype, variant=folder.variant)
 
-    remedy = "Check --model and --controlnet, or download them with `dataforge fetch`."
+    remedy = "Check `model` and `controlnet`, or download them with `dataforge fetch`."
     with loading("the diffusion models", remedy), _old_processor_names():
         if not models.controlnet:
             pipeline = load(library.StableDiffusionDepth2ImgPipeline, models.model)

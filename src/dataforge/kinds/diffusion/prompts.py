@@ -1,50 +1,58 @@
-"""Each sample's prompt: `{start}; {location}, {traffic}, {rare class}, {classes}, {condition}`."""
+"""Each sample's prompt, as DIDEX builds it: `{start}; {location}, {traffic}, {rare class}, {classes}, {condition}`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from dataforge.errors import UsageError
-from dataforge.hashing import generator
-from dataforge.sample import NOT_IN_SYNTHIA, DatasetInfo
+from dataforge.core.errors import UsageError
+from dataforge.core.seeding import generator
 
-if TYPE_CHECKING:
-    from dataforge.kinds.diffusion import Diffusion
+
+class PromptParts(NamedTuple):
+    """What prompts are made of. One entry of each list is drawn, and an empty one is left out."""
+
+    start: str
+    locations: Sequence[str]
+    traffic: Sequence[str]
+    conditions: Sequence[str]
+    class_words: Mapping[int, str]  # by train id, for the classes that may be named
+    rare_class: bool  # whether to add the class that has been named least
 
 
 def plan_prompts(
-    settings: "Diffusion",
-    present: Mapping[str, Sequence[int] | None],
-    seed: int,
-    dataset: DatasetInfo,
-    fits: Callable[[str], bool],
+    parts: PromptParts, present: Mapping[str, Sequence[int] | None], seed: int, fits: Callable[[str], bool]
 ) -> dict[str, str]:
-    """`present` holds each key's label ids. The count of how often each class was named runs in key order."""
-    words = settings.vocabulary
-    barred = NOT_IN_SYNTHIA if dataset.layout == "synthia" else ()
-    classes = dataset.classes if settings.names_classes else ()
-    names = {id: words.word(name) for id, (name, _) in enumerate(classes) if name not in barred and words.word(name)}
-    counts = dict.fromkeys(names, 0)
-    locations = words.extended_locations if settings.locations == "extended" else words.locations
+    """The prompt for each key. `present` holds the ids in each key's label, and `fits` tests a prompt's length.
+
+    The rare class depends on the prompts before it, so the keys are taken in sorted order.
+    """
+    times_named = dict.fromkeys(parts.class_words, 0)
     prompts = {}
     for key in sorted(present):
         random = generator(seed, key, "diffusion", "prompt")
-        location, traffic, condition = (
-            one[random.integers(len(one))] for one in (locations, words.traffic, words.conditions)
-        )
-        ids = [id for id in present[key] or () if id in names]
-        if settings.rare_class and counts:
+        location = parts.locations[random.integers(len(parts.locations))]
+        traffic = parts.traffic[random.integers(len(parts.traffic))]
+        condition = parts.conditions[random.integers(len(parts.conditions))]
+
+        ids = [id for id in present[key] or () if id in parts.class_words]
+        if parts.rare_class and times_named:
             for id in ids:
-                counts[id] += 1
-            rarest = min(counts, key=counts.__getitem__)
-            counts[rarest] += 1
+                times_named[id] += 1
+            rarest = min(times_named, key=lambda id: times_named[id])
+            times_named[rarest] += 1
             ids.insert(0, rarest)
+
         # The text encoder would cut the end off, and with it the condition. The last classes give way instead.
-        for kept in range(len(ids), -1, -1):
-            parts = [location, traffic, *(names[id] for id in ids[:kept]), condition if settings.conditions else ""]
-            prompt = "; ".join(filter(None, [words.start, ", ".join(filter(None, parts))]))
-            if fits(prompt):
-                break
-        else:
-            raise UsageError(f"Even without classes, this prompt is too long for the model. Shorten --words: {prompt}")
+        classes = [parts.class_words[id] for id in ids]
+        while not fits(prompt := _joined(parts.start, [location, traffic, *classes, condition])):
+            if not classes:
+                raise UsageError(
+                    f"Even without classes, this prompt is too long for the model. Shorten `words`: {prompt}"
+                )
+            classes.pop()
         prompts[key] = prompt
     return prompts
+
+
+def _joined(start: str, details: list[str]) -> str:
+    listed = ", ".join(detail for detail in details if detail)
+    return "; ".join(half for half in (start, listed) if half)

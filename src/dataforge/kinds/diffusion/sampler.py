@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import diffusers
 import numpy as np
@@ -16,10 +16,8 @@ from dataforge.kinds.checks import Check
 from dataforge.kinds.diffusion.attention import fastest_attention
 from dataforge.kinds.diffusion.checks import check_block
 from dataforge.kinds.diffusion.loading import load_networks
+from dataforge.kinds.diffusion.sampling import Sampling
 from dataforge.ops.staging import Staged
-
-if TYPE_CHECKING:
-    from dataforge.kinds.diffusion import Diffusion
 
 
 class Request(NamedTuple):
@@ -39,8 +37,7 @@ class _Steps(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, settings: "Diffusion", device: torch.device, dtype: torch.dtype) -> None:
-        assert settings.models, "resolve first"
+    def __init__(self, settings: Sampling, device: torch.device, dtype: torch.dtype) -> None:
         self._settings, self._device, self._dtype = settings, device, dtype
         self._pipeline, self._controlnet, self._depth, self._depth_processor = load_networks(settings.models, dtype)
         parts = [*self._pipeline.components.values(), self._controlnet, self._depth]

@@ -2,26 +2,25 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
-from dataforge.errors import SampleError
-from dataforge.hashing import generator
+from dataforge.core.classes import Colour, paint_label
+from dataforge.core.errors import SampleError
+from dataforge.core.sample import Sample
+from dataforge.core.seeding import generator
+from dataforge.core.size import Size
 from dataforge.imaging.geometry import resize_image, resize_label, size_of
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check
 from dataforge.kinds.diffusion.edges import canny
 from dataforge.kinds.diffusion.sampler import Request, Sampler
+from dataforge.kinds.diffusion.sampling import Sampling
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
-from dataforge.sample import Sample, paint_label
-from dataforge.settings import Size
-
-if TYPE_CHECKING:
-    from dataforge.kinds.diffusion import Diffusion
 
 _MULTIPLE = 64
 _MOST_PIXELS = 2560 * 2560
@@ -38,12 +37,12 @@ class Prepared(NamedTuple):
 
 
 class DiffusionTransform(GroupedTransform[Prepared, list[Prepared]]):
-    def __init__(self, settings: "Diffusion", context: Context) -> None:
+    def __init__(self, settings: Sampling, colours: list[Colour], context: Context) -> None:
         self._settings, self.seed = settings, context.seed
         self._lanes = Lanes(context.device, context.threads, count=1)
         on_gpu = self._lanes.on_gpu
         self._sampler = Sampler(settings, self._lanes.device, torch.float16 if on_gpu else torch.float32)
-        self._colours = [settings.vocabulary.colour(name) or (0, 0, 0) for name, _ in context.classes]
+        self._colours = colours  # by train id, as the ControlNet knows each class
         fitting = min(_LARGEST_BATCH, batch_size_for(settings.working_size(context.size), _PIXELS_PER_BATCH))
         self.batch_size = self._at_once = fitting if on_gpu else 1  # on a CPU, one image already keeps the cores busy
         repays = on_gpu and context.samples >= _SAMPLES_THAT_REPAY_COMPILING
@@ -54,7 +53,7 @@ class DiffusionTransform(GroupedTransform[Prepared, list[Prepared]]):
         size = self._settings.working_size(size_of(sample.image))
         if math.prod(size) > _MOST_PIXELS:
             raise SampleError(
-                f"at {size} it is over the limit of {_MOST_PIXELS / 1e6:.1f} MP for diffusion. Lower --scale"
+                f"at {size} it is over the limit of {_MOST_PIXELS / 1e6:.1f} MP for diffusion. Lower `scale`"
             )
         rim = (0, -size.height % _MULTIPLE), (0, -size.width % _MULTIPLE), (0, 0)
         image = np.pad(resize_image(sample.image, size, Image.Resampling.BICUBIC), rim, "edge")
@@ -119,7 +118,7 @@ class DiffusionTransform(GroupedTransform[Prepared, list[Prepared]]):
                 with self._sampler.in_float32():
                     image = self._sampler.sample([request])[0]
             if not image.isfinite().all():
-                raise SampleError("the diffusion model gives NaN or infinity for it, in float32 too. Check --model")
+                raise SampleError("the diffusion model gives NaN or infinity for it, in float32 too. Check `model`")
             if not self._sampler.is_flagged(image):
                 pixels = (image * 127.5 + 127.5).clamp(0, 255).round().byte().permute(1, 2, 0)
                 return pixels.contiguous().cpu().numpy(), request.seed

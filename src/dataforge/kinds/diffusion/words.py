@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from dataforge.errors import UsageError, unknown
-from dataforge.files import read_toml
+from dataforge.core.errors import UsageError, unknown
+from dataforge.system.reading import read_toml
 
 # fmt: off
 _CONDITIONS = (
@@ -38,7 +38,7 @@ _ADE20K_COLOURS = {
 
 @dataclasses.dataclass(frozen=True)
 class Words:
-    """The defaults are DIDEX's. A `--words` file has the same keys."""
+    """The defaults are DIDEX's. A `words` file has the same keys."""
 
     start: str = "A high quality photo"
     locations: tuple[str, ...] = ("Europe", "Germany")

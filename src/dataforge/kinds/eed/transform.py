@@ -1,12 +1,13 @@
 """Has batches diffused. Images of any sizes go to a GPU together."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from dataforge.errors import SampleError
+from dataforge.core.errors import SampleError
+from dataforge.core.sample import Sample
 from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check, small_picture
@@ -15,10 +16,6 @@ from dataforge.kinds.lanes import Lanes
 from dataforge.ops.eed.render import plan, render
 from dataforge.ops.eed.schedule import schedule
 from dataforge.ops.staging import Staged, channels_first, download
-from dataforge.sample import Sample
-
-if TYPE_CHECKING:
-    from dataforge.kinds.eed import EED
 
 _PIXELS_PER_BATCH = 16 << 20  # the more, the taller the strips that fill a GPU, and the less their ends cost
 _CHECKED_STEPS = [(0.2, 0.0), (0.15, 0.0), (0.22, 0.3), (0.25, 0.5)]  # rate and momentum
@@ -30,8 +27,8 @@ class StagedGroup(NamedTuple):
 
 
 class EEDTransform(GroupedTransform[Sample, StagedGroup]):
-    def __init__(self, settings: "EED", context: Context) -> None:
-        self._parameters, self._steps = settings.parameters, schedule(settings.steps, settings.solver)
+    def __init__(self, parameters: tuple[float, int, float], steps: int, solver: str, context: Context) -> None:
+        self._parameters, self._steps = parameters, schedule(steps, solver)
         self._lanes = Lanes(context.device, context.threads)
         if self._lanes.on_gpu:
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH)
@@ -45,7 +42,7 @@ class EEDTransform(GroupedTransform[Sample, StagedGroup]):
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
         images, finite = self._lanes.run(_diffused, staged.arrays)
         if not finite:
-            raise SampleError("the diffusion does not converge. Use --solver explicit, or a larger --kappa")
+            raise SampleError("the diffusion does not converge. Use `solver='explicit'`, or a larger `kappa`")
         yield [sample.replace(image=image) for sample, image in zip(staged.samples, images)]
 
     def check(self) -> Iterator[Check]:

@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from dataforge.hashing import generator
+from dataforge.core.sample import Sample
+from dataforge.core.seeding import generator
 from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Transform
 from dataforge.ops import shuffle
-from dataforge.sample import Sample
 
 
 @dataclasses.dataclass

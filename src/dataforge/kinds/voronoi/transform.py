@@ -2,36 +2,47 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from dataforge_kernels.cells import cell_map
 
-from dataforge.errors import SampleError
-from dataforge.hashing import generator
+from dataforge.core.errors import SampleError
+from dataforge.core.sample import Sample
+from dataforge.core.seeding import generator
 from dataforge.imaging.decode import MAX_PIXELS
 from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check, small_picture
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
-from dataforge.kinds.voronoi.styles import built_in_styles, painted_styles
+from dataforge.kinds.voronoi.styles import Paintings, built_in_styles, painted_styles
+from dataforge.kinds.voronoi.weights import Weights
 from dataforge.ops.adain.blocks import plan
 from dataforge.ops.adain.draw import Draw, draw
 from dataforge.ops.adain.network import adain, statistics
 from dataforge.ops.adain.render import AdaIN, mixed_dtype
 from dataforge.ops.staging import Staged, channels_first, download, stacked
-from dataforge.sample import Sample
-
-if TYPE_CHECKING:
-    from dataforge.kinds.voronoi import Voronoi
+from dataforge.system.messages import log
 
 _PIXELS_PER_BATCH = 2 << 20
 _SMALLEST_BUDGET = 64
 _OVERFLOWS_IN_A_ROW = 3  # after which 16 bits are given up
 # Far below what rounding costs, and far above what a wrong computation reaches.
 _LEAST_DECIBELS = {torch.float32: 35, torch.float16: 35, torch.bfloat16: 25}
+
+
+class Stylization(NamedTuple):
+    """The options of `Voronoi` that its transform needs, with its files found."""
+
+    weights: Weights
+    paintings: Paintings | None  # None for the built-in styles
+    n: int
+    p: float
+    alpha: float
+    scale: int
+    precision: str | None
 
 
 class Drawn(NamedTuple):
@@ -46,15 +57,14 @@ class StagedGroup(NamedTuple):
 
 
 class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
-    def __init__(self, settings: "Voronoi", context: Context) -> None:
-        assert settings.weights, "resolve first"
-        self._settings, self.seed, self._warn = settings, context.seed, context.warn
+    def __init__(self, settings: Stylization, context: Context) -> None:
+        self._settings, self.seed = settings, context.seed, context.warn
         self._lanes = Lanes(context.device, context.threads)
         self._network = settings.weights.load()
         mixed = self._lanes.on_gpu if settings.precision is None else settings.precision == "mixed"
         dtype = mixed_dtype(self._lanes.device) if mixed else torch.float32
         if mixed and dtype == torch.float32:
-            context.warn("This CPU is not fast at bfloat16, so --precision mixed computes in float32.")
+            log.warning("This CPU is not fast at bfloat16, so `precision='mixed'` computes in float32.")
         # The first is used, and the last when that overflows.
         dtypes = [dtype, torch.float32] if dtype == torch.float16 else [dtype]
         self._stylizers = [AdaIN(self._network, self._lanes.device, one) for one in dtypes]
@@ -63,7 +73,7 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH // settings.scale**2)
         if settings.paintings:
             model = f"{settings.weights.identity} {dtype}"
-            self._styles = painted_styles(settings.paintings, self.measure, model, context.warn)
+            self._styles = painted_styles(settings.paintings, self.measure, model)
         else:
             self._styles = built_in_styles()
 
@@ -80,7 +90,7 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
     def prepare(self, sample: Sample) -> Drawn:
         settings, size = self._settings, size_of(sample.image)
         if size.width * size.height * settings.scale**2 > MAX_PIXELS:
-            raise SampleError(f"at --scale {settings.scale} it is over the limit of {MAX_PIXELS // 10**6} MP")
+            raise SampleError(f"at `scale` {settings.scale} it is over the limit of {MAX_PIXELS // 10**6} MP")
         names, uses = [""] * settings.n, dict[str, str]()
 
         def draw_style(cell: int) -> np.ndarray:
@@ -113,12 +123,12 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
         result = self._within_memory(functools.partial(work, first))
         self._overflows = self._overflows + 1 if result is None else 0
         if result is None and first is not last:
-            self._warn("The stylizer overflows in 16 bits on some images, which are made in float32 instead.")
+            log.warning("The stylizer overflows in 16 bits on some images, which are made in float32 instead.")
             if self._overflows >= _OVERFLOWS_IN_A_ROW:
                 self._stylizers = [last]
             result = self._within_memory(functools.partial(work, last))
         if result is None:
-            raise SampleError("the stylizer gives NaN or infinity for it, in float32 too. Check --stylizer")
+            raise SampleError("the stylizer gives NaN or infinity for it, in float32 too. Check `stylizer`")
         return result
 
     def _within_memory(self, work: Callable[[], np.ndarray | None]) -> np.ndarray | None:
@@ -145,7 +155,7 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
             if check.passed or len(self._stylizers) == 1:
                 yield check
                 return
-            self._warn(f"{check}, so this GPU computes in float32.")
+            log.warning(f"{check}, so this GPU computes in float32.")
             self._stylizers = self._stylizers[1:]
 
     @torch.no_grad()

@@ -23,10 +23,10 @@ import numpy as np
 from dataforge_kernels.blocks import BLOCK, FAR, SQUARES, boxes_in_blocks, measure_distances
 from dataforge_kernels.cells import cell_map
 
+from dataforge.core.size import Size
 from dataforge.ops.adain import MIN_SIDE
 from dataforge.ops.adain.draw import Draw
 from dataforge.ops.staging import Array
-from dataforge.settings import Size
 
 # The decoder's maps are its input and then each layer's output. One value of a map stands for so many pixels a side:
 STRIDES = (8, 8, 4, 4, 4, 4, 2, 2, 1, 1)

@@ -10,9 +10,9 @@ from dataforge_kernels.blocks import BLOCK
 from dataforge_kernels.winograd import TILE, Filters, Layout
 from torch import Tensor
 
+from dataforge.core.size import Size
 from dataforge.ops.adain.blocks import REACHES, STRIDES, Blocks
 from dataforge.ops.adain.layers import Layer
-from dataforge.settings import Size
 
 _WORK_PER_THREAD = 1 << 18  # tiles x channels x outputs. With less, waking a thread costs more than it saves
 

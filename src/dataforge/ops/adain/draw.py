@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dataforge.core.size import Size
 from dataforge.ops.cells import draw_sites
-from dataforge.settings import Size
 
 
 class Draw(NamedTuple):

@@ -23,9 +23,9 @@ from dataforge_kernels.blocks import BLOCK
 from torch import Tensor
 from torch.nn import functional
 
+from dataforge.core.size import Size
 from dataforge.ops.adain.blocks import BATCH_STEP, STRIDES, Blocks
 from dataforge.ops.adain.layers import Layer
-from dataforge.settings import Size
 
 _MARGIN = 8  # around the encoder's images. It is one value wide after the last pooling
 _LARGEST_GAIN = 64  # with more, a bound would pass float16's range while the values are far from it

@@ -11,13 +11,13 @@ from dataforge_kernels.blocks import BLOCK
 from torch import Tensor
 from torch.nn import functional
 
+from dataforge.core.size import Size
 from dataforge.ops.adain import MIN_SIDE
 from dataforge.ops.adain.blocks import STRIDES, Blocks, Plan, even_share
 from dataforge.ops.adain.cpu_convolutions import CpuConvolutions
 from dataforge.ops.adain.gpu_convolutions import GpuConvolutions
 from dataforge.ops.adain.layers import CHANNELS, decoder_layers, encoder_layers
 from dataforge.ops.adain.network import EPSILON, Stylizer
-from dataforge.settings import Size
 
 _STRIDE = STRIDES[0]  # of the features, in pixels
 _HALO = 32  # a feature depends on pixels up to 30 beyond its own

@@ -8,7 +8,7 @@ import torch
 from dataforge_kernels import eed_cuda
 from torch import Tensor
 
-from dataforge.settings import Size
+from dataforge.core.size import Size
 
 # States are centred, so that no flat region lies at 0, where it would fill with slow denormal numbers.
 CENTRE = 127.5

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dataforge.compute import summed
+from dataforge.core.classes import IGNORE
 from dataforge.models.backbones import MixTransformer, ResNet
-from dataforge.models.heads import cbr, resized
-from dataforge.sample import IGNORE
+from dataforge.models.heads import cbr
+from dataforge.ops.resizing import resized
+from dataforge.system.compute import summed
 
 _DOMINANT = 0.75
 _DISTANCE_WEIGHT = 0.005

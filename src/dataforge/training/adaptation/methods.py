@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 
-from dataforge.models.inference import Inference, fitted
-from dataforge.settings import Size
+from dataforge.core.size import Size, fitted
+from dataforge.datasets.profiles.registry import profile_of
+from dataforge.models.inference import Inference
 from dataforge.shards.reader import ShardSet
 from dataforge.training.augmentation import Augmentation
+from dataforge.training.hyperparameters import Recipe, choose_crop, typical_size
 from dataforge.training.options import TrainOptions
-from dataforge.training.recipe import Recipe, choose_crop, typical_size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +34,6 @@ MIC = dataclasses.replace(HRDA, masking=True)
 SEPICO = dataclasses.replace(DAFORMER, feature_distance=False, contrast=True, crop=640, rates=(6, 12, 18, 24))
 METHODS = {"dacs": DACS, "daformer": DAFORMER, "hrda": HRDA, "mic": MIC, "sepico": SEPICO}
 
-_SOURCE_BOXES = {"gta5": Size(1280, 720), "synthia": Size(1280, 760), "cityscapes": Size(1024, 512)}
-
 
 def choose_method(options: TrainOptions) -> Method | None:
     if not options.uda:
@@ -50,14 +49,15 @@ def adaptation_recipe(
     For the papers' datasets, images are scaled as in the papers, in proportion to the crop. Others keep their size.
     """
     made = sources[0].manifest
-    papers = made.layout in _SOURCE_BOXES and not any(kind["resize"] or kind["crop"] for kind in made.kinds)
+    was_resized = any(kind["resize"] or kind["crop"] for kind in made.kinds)
+    papers = None if was_resized else profile_of(made.layout).adaptation_size
     papers_crop = Size(method.crop, method.crop)
     largest = papers_crop if papers else typical_size(sources)
     crop = choose_crop(options.crop, papers_crop, largest, multiple=16 if method.two_resolutions else 1)
     source_box = target_box = None
     if papers:
         scale = crop.height / method.crop * (2 if method.two_resolutions else 1)
-        source_box = Size(*(round(side * scale) for side in _SOURCE_BOXES[made.layout]))
+        source_box = Size(*(round(side * scale) for side in papers))
         target_box = Size(2 * crop.height, crop.height)
     target_crop = crop
     if method.contrast:  # its crop is chosen later, from the teacher's view of the whole image

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dataforge.core.classes import IGNORE
 from dataforge.models.segmenter import Segmenter
-from dataforge.sample import IGNORE
 from dataforge.shards.reader import ShardSet
 from dataforge.training.adaptation.features import ClassDistributions, FeatureDistance, Projection
 from dataforge.training.adaptation.methods import Method

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from dataforge.errors import UsageError
-from dataforge.hashing import generator
-from dataforge.sample import IGNORE
+from dataforge.core.classes import IGNORE
+from dataforge.core.errors import UsageError
+from dataforge.core.seeding import generator
+from dataforge.datasets.profiles.registry import profile_of
 from dataforge.shards.reader import ShardSet, locate_among
 from dataforge.training.adaptation.methods import Method
 from dataforge.training.augmentation import Augmentation
@@ -41,7 +42,7 @@ class RareClassCrops(LabelledCrops):
                     if count > enough:
                         holders.setdefault(id, []).append(index)
         if not holders:
-            raise UsageError("--data has too few labelled pixels to sample rare classes from.")
+            raise UsageError("`data` has too few labelled pixels to sample rare classes from.")
         holders = dict(sorted(holders.items()))
         weights = np.exp(-pixels[list(holders)] / pixels.sum() / _TEMPERATURE)
         return cls(sets, augment, seed, holders, weights / weights.sum(), pixels_in_crop)
@@ -67,10 +68,12 @@ class TargetCrops:
         image = shards.sample(within, with_label=False).image
         height, width = image.shape[:2]
         top = bottom = side = 0
-        if self.method.margins and shards.manifest.layout == "cityscapes":
-            # The authors' 15 and 120 rows are of the frame at their own scale, which is 640 high for SePiCo.
-            top, bottom = (height * rows // (640 if self.method.contrast else 512) for rows in (15, 120))
-            side = self.method.two_resolutions * width * 30 // 2048
+        if self.method.margins and (margins := profile_of(shards.manifest.layout).margins):
+            # The authors' rows are of the frame at their own scale, which is 640 high for SePiCo.
+            top, bottom = (
+                height * rows // (640 if self.method.contrast else 512) for rows in (margins.top, margins.bottom)
+            )
+            side = int(width * margins.side) if self.method.two_resolutions else 0
         marks = np.full((height, width), IGNORE, np.uint8)
         marks[top : height - bottom, side : width - side] = 0
         target, cut = self.augment(image, marks, generator(self.seed, "target", number))

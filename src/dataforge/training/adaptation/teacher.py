@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dataforge.core.size import Size
 from dataforge.imaging.labels import pixels_per_id
-from dataforge.models.heads import resized
-from dataforge.settings import Size
+from dataforge.ops.resizing import resized
 from dataforge.training.augmentation import TRIES, is_balanced
 
 CONFIDENT = 0.968

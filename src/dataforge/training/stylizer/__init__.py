@@ -1,1 +1,1 @@
-"""Training a stylizer for `--kind voronoi`."""
+"""Training a stylizer for `kind='voronoi'`."""

@@ -9,15 +9,14 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss, mse_loss
 
-from dataforge.kinds.base import Say
-from dataforge.kinds.voronoi.paintings import Paintings
+from dataforge.core.size import Size
+from dataforge.kinds.voronoi.styles import Paintings
 from dataforge.kinds.voronoi.weights import find_weights
 from dataforge.ops.adain.network import Stylizer, adain, statistics
-from dataforge.settings import Size
 from dataforge.training.loop import Batch, Losses, Objective
 from dataforge.training.options import StylizerOptions
 from dataforge.training.samples import Drawn
-from dataforge.training.stylizer.judge import Judge
+from dataforge.training.stylizer.loss_network import Judge
 from dataforge.training.stylizer.pictures import PictureCrops
 
 FILE = "stylizer.safetensors"
@@ -40,7 +39,7 @@ class StylizerObjective(Objective):
         self.steps, self.batch_size = options.steps or self.defaults.steps, options.batch_size or 8
         self._lr, crop = options.lr or self.defaults.lr, options.crop or self.defaults.crop
         side = round(max(crop) * self.defaults.zoom)
-        content, styles = Paintings.find(options.content, side, "--content"), Paintings.find(options.styles, side)
+        content, styles = Paintings.find(options.content, side, "`content`"), Paintings.find(options.styles, side)
         self.samples = Drawn(
             PictureCrops("content", content, crop, options.seed),
             PictureCrops("style", styles, crop, options.seed, self.defaults.recoloured_share),
@@ -118,10 +117,10 @@ class EncoderAndDecoder(StylizerObjective):
         }
 
 
-def make_objective(options: StylizerOptions, say: Say) -> StylizerObjective:
+def make_objective(options: StylizerOptions) -> StylizerObjective:
     if not options.encoder:
         return EncoderAndDecoder(_new(options.width or 16), options, options.loss_network or "resnet50.a1_in1k")
-    weights = find_weights(options.encoder, say)
+    weights = find_weights(options.encoder)
     frozen = weights.load()
     network = _new(frozen.width)
     network.encoder = frozen.encoder

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dataforge.errors import SampleError
-from dataforge.hashing import generator
-from dataforge.kinds.voronoi.paintings import Paintings
-from dataforge.settings import Size
+from dataforge.core.errors import SampleError
+from dataforge.core.seeding import generator
+from dataforge.core.size import Size
+from dataforge.kinds.voronoi.styles import Paintings
 from dataforge.training import colour
 
 

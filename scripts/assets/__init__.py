@@ -1,0 +1,1 @@
+"""What builds the built-in sample and styles, and the pictures in the manual."""

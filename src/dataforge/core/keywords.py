@@ -1,0 +1,228 @@
+"""The keywords of the public functions, for editors and type checkers.
+
+Written by `python -m scripts.assets.keywords`. Change the settings classes, and run that again.
+"""
+
+# fmt: off
+from collections.abc import Sequence
+from os import PathLike
+from typing import Literal, Required, TypedDict
+
+Text = str | PathLike[str]
+Sides = str | tuple[int, int]  # "1024x512", or the width and the height
+
+
+class GenerateKeywords(TypedDict, total=False):
+    split: Text | None
+    """Default: train, or the only split."""
+    layout: Text | None
+    """The dataset's layout, if its folders do not tell."""
+    labels: Text | None
+    """A plain folder's masks, named like its images."""
+    classes: Text | None
+    """A plain folder's class names, one per line."""
+    resize: int | None
+    """Resize the shorter side to this, before the kind."""
+    crop: Sides | None
+    """Then crop the centre to this size."""
+    seed: int
+    """With a sample's key, decides all that is drawn for it."""
+    limit: int | None
+    """Make only this many samples, from all over the dataset."""
+    shard_size: int | None
+    """Samples per shard. Default: from the input's size."""
+    format: Literal["png", "jpg", "webp"]
+    """Of the images. Only jpg is lossy."""
+    overwrite: bool
+    """Replace a set of other settings or input, once the new one is whole."""
+    skip_bad: bool
+    """Finish without unpaired files and failed samples, and list them."""
+    device: Literal["auto", "cpu", "cuda"]
+    """auto takes GPUs if there are any."""
+    workers: int | None
+    """Default: one per GPU, or as many as fit. 0 works without Ray."""
+    address: Text | None
+    """Join this Ray cluster. Default: a private local Ray."""
+    part: Text | None
+    """Make every N-th shard from I (0-based), for job arrays."""
+    timeout: float
+    """Seconds without progress before a worker counts as lost."""
+    traceback: bool
+    """Show the traceback of an unexpected error in a kind, also from a worker."""
+    dry_run: bool
+    """Estimate counts, disk and time from a few samples. Writes no shards."""
+    n: int
+    """voronoi: Cells per image. shuffle: Cells per image."""
+    p: float
+    """voronoi: The chance that a cell is stylized."""
+    styles: Text | None
+    """voronoi: A folder of paintings. Default: the built-in styles."""
+    stylizer: Text | None
+    """voronoi: The paper's model (default with `styles`), the built-in one (default without), or your own."""
+    alpha: float
+    """voronoi: The strength of the style."""
+    style_size: int
+    """voronoi: Paintings' shorter side; 0 keeps their size."""
+    scale: int | float | None
+    """voronoi: Stylize at this many times the size, then scale back. diffusion: Work at this size. Default: 0.5 above
+    1,500 pixels wide, else 1."""
+    precision: Literal["float32", "mixed"] | None
+    """voronoi: mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."""
+    preset: Literal["mild", "strong"]
+    """eed: Sets the next three options."""
+    kappa: float | None
+    """eed: Contrast parameter: 1/15 mild, 1/10 strong."""
+    kernel_size: int | None
+    """eed: Taps of the Gaussian, odd: 5 mild, 9 strong."""
+    sigma: float | None
+    """eed: Of the Gaussian: 2.236 mild, 3 strong."""
+    steps: int
+    """eed: The diffusion time, in the paper's steps of 0.2. diffusion: Of DDIM's schedule. `strength` of them are
+    run."""
+    solver: Literal["fast", "explicit"]
+    """eed: fast reaches the same time in a fifth of the steps."""
+    corruption: Literal["contrast", "noise", "noise-low-contrast", "low-pass", "high-pass", "phase-noise"] | Sequence[Literal["contrast", "noise", "noise-low-contrast", "low-pass", "high-pass", "phase-noise"]]
+    """corrupt: Default: all six."""
+    level: float | Sequence[float]
+    """corrupt: Default: the paper's levels of each corruption."""
+    mean: float | Sequence[float]
+    """corrupt: The filters' channel mean, as three values. Default: Cityscapes' own, else measured."""
+    control: Literal["depth", "controlnet-depth", "controlnet-seg", "controlnet-canny"]
+    """diffusion: What holds the scene in place."""
+    model: Text | None
+    """diffusion: Default: Stable Diffusion 2 depth, or 1.5 for a ControlNet."""
+    controlnet: Text | None
+    """diffusion: Default: the published one for `control`."""
+    depth_model: Text | None
+    """diffusion: For controlnet-depth. Default: MiDaS DPT-Hybrid."""
+    strength: float
+    """diffusion: How much of the image is replaced by noise."""
+    guidance: float
+    """diffusion: Classifier-free guidance; 1 turns it off."""
+    locations: Literal["base", "extended"]
+    """diffusion: Europe and Germany, or also the USA, China and India."""
+    conditions: bool
+    """diffusion: End each prompt with a kind of weather, light or season."""
+    rare_class: bool
+    """diffusion: Add the class that has been named least to each prompt."""
+    words: Text | None
+    """diffusion: Your own word lists, as TOML."""
+    keep_labels: bool
+    """diffusion: Keep the source's labels, although objects may move or vanish."""
+    compile: bool | None
+    """diffusion: Use torch.compile. Default: on a GPU, from 500 images each."""
+
+
+class TrainKeywords(TypedDict, total=False):
+    steps: int | None
+    """Optimiser steps. Default: the paper's."""
+    batch_size: int | None
+    """Per process. Default: the paper's."""
+    crop: Sides | None
+    """Of the training images. Default: the paper's."""
+    lr: float | None
+    """The highest learning rate. Default: the paper's."""
+    seed: int
+    """Decides the initial weights, the order and the augmentation."""
+    device: Literal["auto", "cpu", "cuda"]
+    """auto takes a GPU if there is one."""
+    precision: Literal["mixed", "float32"]
+    """mixed uses 16 bits where the hardware is fast at them."""
+    workers: int | None
+    """Processes that load data. Default: from the cores."""
+    checkpoint_every: int
+    """Steps between checkpoints. One is also written every 5 minutes."""
+    overwrite: bool
+    """Start afresh where there is another run. Its model stays until the new one is finished."""
+    data: Required[Text | Sequence[Text]]
+    """Labelled shards."""
+    model: Text
+    """deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5."""
+    output: Required[Text]
+    """The run's folder."""
+    val: Text | None
+    """Shards to score on, ten times during the run."""
+    pretrained: bool | None
+    """Start from an ImageNet backbone. Default: only with `uda`."""
+    compile: bool | None
+    """Use torch.compile. Default: on a GPU, from 10,000 supervised steps."""
+    target: Text | Sequence[Text]
+    """Shards to adapt to. Their labels are never read."""
+    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico"] | None
+    """How to adapt to `target`."""
+    masking: bool
+    """Add MIC's masked consistency to any `uda` method."""
+
+
+class StylizerKeywords(TypedDict, total=False):
+    steps: int | None
+    """Optimiser steps. Default: the paper's."""
+    batch_size: int | None
+    """Per process. Default: the paper's."""
+    crop: Sides | None
+    """Of the training images. Default: the paper's."""
+    lr: float | None
+    """The highest learning rate. Default: the paper's."""
+    seed: int
+    """Decides the initial weights, the order and the augmentation."""
+    device: Literal["auto", "cpu", "cuda"]
+    """auto takes a GPU if there is one."""
+    precision: Literal["mixed", "float32"]
+    """mixed uses 16 bits where the hardware is fast at them."""
+    workers: int | None
+    """Processes that load data. Default: from the cores."""
+    checkpoint_every: int
+    """Steps between checkpoints. One is also written every 5 minutes."""
+    overwrite: bool
+    """Start afresh where there is another run. Its model stays until the new one is finished."""
+    content: Required[Text]
+    """A folder of photographs."""
+    styles: Required[Text]
+    """A folder of paintings."""
+    output: Required[Text]
+    """The run's folder. Its stylizer.safetensors is for `stylizer`."""
+    encoder: Text | None
+    """Keep this stylizer's encoder, and train a decoder for it. Default: train both."""
+    width: int | None
+    """Channels of a new encoder's first layer. Default: 16."""
+    loss_network: Text | None
+    """The timm ResNet that judges a new encoder. Default: resnet50.a1_in1k."""
+
+
+class EvaluateKeywords(TypedDict, total=False):
+    predictions: Text | Sequence[Text]
+    """Saved PNGs of train ids, named like the images."""
+    data: Required[Text | Sequence[Text]]
+    """Labelled shards."""
+    output: Required[Text]
+    """The folder for report.json and report.html."""
+    shape: Text | None
+    """The same samples after `kind='eed'`, for the shape bias."""
+    texture: Text | None
+    """The same samples after `kind='shuffle'`."""
+    shape_norm: float | None
+    """CDSB's S, in percent. Default: the paper's for the dataset."""
+    texture_norm: float | None
+    """CDSB's T."""
+    corruptions: bool
+    """Score robustness, with the 44 corruptions applied in memory."""
+    corrupted: Text | None
+    """Score robustness on the output of `kind='corrupt'` instead."""
+    fgsm: bool
+    """Score the untargeted and the least-likely FGSM attack."""
+    window: Sides | None
+    """Predict in windows of this size. Default: as the model was made to."""
+    stride: Sides | None
+    """Between windows. Default: three quarters of `window`."""
+    whole: bool
+    """Predict each image at once and at its own size, whatever the model's default."""
+    ignore_class: Text | Sequence[Text]
+    """Leave out of the mIoU. For SYNTHIA-trained runs this is automatic."""
+    seed: int
+    """Of the corruptions' noise."""
+    overwrite: bool
+    """Replace a report that has other scores, or that was edited."""
+    device: Literal["auto", "cpu", "cuda"]
+    """auto takes a GPU if there is one."""
+    precision: Literal["float32", "mixed"]
+    """mixed uses 16 bits where the hardware is fast at them."""

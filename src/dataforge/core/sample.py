@@ -1,0 +1,47 @@
+"""A sample in memory, the classes that its label refers to, and the dataset that it comes from."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dataforge.core.classes import LabelClass
+from dataforge.core.size import Size
+
+NO_IMAGE = np.empty((0, 0, 3), np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    key: str
+    image: np.ndarray  # uint8, H x W x 3, RGB
+    label: np.ndarray | None = None  # uint8, H x W, train ids or IGNORE
+    planned: Any = None  # what `Kind.plan` fixed for this sample
+    drawn: dict[str, Any] = dataclasses.field(default_factory=dict)  # goes into the sample's JSON
+    content: str = ""  # a hash of the files that it was read from
+    uses: dict[str, str] = dataclasses.field(default_factory=dict)  # by name: see `Kind.content_of`
+
+    def replace(self, **changes: Any) -> "Sample":
+        return dataclasses.replace(self, **changes)
+
+
+@dataclasses.dataclass(frozen=True)
+class DatasetInfo:
+    name: str
+    layout: str
+    split: str
+    labelled: bool
+    classes: tuple[LabelClass, ...]  # empty if nobody has named them
+    kinds: tuple[dict[str, Any], ...] = ()  # already applied to it, first to last
+    size: Size = Size(1024, 1024)  # of a typical image
+    # From the profile of a known dataset:
+    channel_mean: tuple[float, ...] = ()  # of its images, in 0..1
+    absent_classes: tuple[str, ...] = ()  # those of `classes` that it does not have
+
+
+class Failure(NamedTuple):
+    source: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.reason}"

@@ -1,0 +1,1 @@
+"""Datasets as users have them, read into records for the workers and written back by `export`."""

@@ -1,0 +1,1 @@
+"""Shards on Ray actors. The only part of dataforge that imports Ray."""

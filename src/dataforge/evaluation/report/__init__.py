@@ -1,0 +1,1 @@
+"""The report: its folder, tables, charts and page."""

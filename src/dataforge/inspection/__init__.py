@@ -1,0 +1,1 @@
+"""What `inspect`, `preview` and `doctor` show."""

@@ -1,0 +1,64 @@
+"""`kind='eed'`."""
+
+import dataclasses
+from typing import Any, Literal, NamedTuple
+
+from dataforge.core.errors import UsageError
+from dataforge.kinds.base import Context, Kind, Transform
+from dataforge.settings import option
+
+
+class Parameters(NamedTuple):
+    kappa: float
+    kernel_size: int
+    sigma: float
+
+
+PRESETS = {"mild": Parameters(1 / 15, 5, 5**0.5), "strong": Parameters(1 / 10, 9, 3.0)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EED(Kind):
+    """Edge-enhancing diffusion: shape stays, texture goes."""
+
+    name = "eed"
+    worker_memory = 2 << 30
+
+    preset: Literal["mild", "strong"] = option("mild", "Sets the next three options.")
+    kappa: float | None = option(None, "Contrast parameter: 1/15 mild, 1/10 strong.", low=1e-6)
+    kernel_size: int | None = option(None, "Taps of the Gaussian, odd: 5 mild, 9 strong.", low=1, high=51)
+    sigma: float | None = option(None, "Of the Gaussian: 2.236 mild, 3 strong.", low=1e-6)
+    steps: int = option(5792, "The diffusion time, in the paper's steps of 0.2.", low=0, high=10_000_000)
+    solver: Literal["fast", "explicit"] = option("fast", "fast reaches the same time in a fifth of the steps.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.parameters.kernel_size % 2 == 0:
+            raise UsageError(f"`kernel_size` must be odd, not {self.kernel_size}.")
+
+    @property
+    def parameters(self) -> Parameters:
+        given = {name: getattr(self, name) for name in Parameters._fields if getattr(self, name) is not None}
+        return PRESETS[self.preset]._replace(**given)
+
+    @property
+    def _preset(self) -> str:
+        return next((name for name, preset in PRESETS.items() if preset == self.parameters), "custom")
+
+    @property
+    def variant(self) -> str:
+        return f"eed-{self._preset}"
+
+    def identity(self) -> dict[str, Any]:
+        return self.values() | self.parameters._asdict() | {"preset": self._preset}
+
+    def require_gpu_libraries(self) -> None:
+        from dataforge.system.gpus import cupy_problem
+
+        if problem := cupy_problem():
+            raise UsageError(f"On a GPU, `kind='eed'` needs CuPy. {problem} Or use `device='cpu'`.")
+
+    def load(self, context: Context) -> Transform:
+        from dataforge.kinds.eed.transform import EEDTransform
+
+        return EEDTransform(self.parameters, self.steps, self.solver, context)

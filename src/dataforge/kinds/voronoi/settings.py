@@ -1,0 +1,98 @@
+"""`kind='voronoi'`."""
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from dataforge.core.errors import UsageError
+from dataforge.kinds.base import Context, Kind, Transform
+from dataforge.ops.adain import MIN_SIDE
+from dataforge.settings import derived, option
+from dataforge.system.messages import log
+
+if TYPE_CHECKING:
+    from dataforge.core.sample import DatasetInfo
+    from dataforge.kinds.voronoi.styles import Paintings
+    from dataforge.kinds.voronoi.weights import Weights
+
+_STYLE_SIZE = 512
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Voronoi(Kind):
+    """Each Voronoi cell takes the style of a random painting, by AdaIN."""
+
+    name = "voronoi"
+
+    n: int = option(16, "Cells per image.", low=1, high=100_000)
+    p: float = option(1.0, "The chance that a cell is stylized.", low=0, high=1)
+    styles: str | None = option(None, "A folder of paintings. Default: the built-in styles.", metavar="FOLDER")
+    stylizer: str | None = option(
+        None,
+        "The paper's model (default with `styles`), the built-in one (default without), or your own.",
+        metavar="vgg19|compact|PATH",
+    )
+    alpha: float = option(1.0, "The strength of the style.", low=0, high=1)
+    style_size: int = option(_STYLE_SIZE, "Paintings' shorter side; 0 keeps their size.", low=0, high=4096)
+    scale: int = option(1, "Stylize at this many times the size, then scale back.", low=1, high=8)
+    precision: Literal["float32", "mixed"] | None = option(
+        None, "mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."
+    )
+
+    weights: "Weights | None" = derived(None)
+    paintings: "Paintings | None" = derived(None)
+
+    @property
+    def variant(self) -> str:
+        return f"voronoi-{self.n}" + (f"-{self.p * 100:g}" if self.p < 1 else "")
+
+    @property
+    def _model(self) -> str:
+        return self.stylizer or ("vgg19" if self.styles else "compact")
+
+    def fetch(self) -> None:
+        from dataforge.kinds.voronoi.weights import find_weights
+
+        find_weights(self._model)
+
+    def resolve(self, dataset: "DatasetInfo") -> Self:
+        from dataforge.kinds.voronoi.styles import Paintings
+        from dataforge.kinds.voronoi.weights import find_weights
+
+        if 0 < self.style_size < MIN_SIDE:
+            raise UsageError(f"`style_size` must be 0, or at least {MIN_SIDE}.")
+        if self.styles is None:
+            if self._model != "compact":
+                raise UsageError(f"`stylizer` {self._model} needs `styles`: the built-in styles fit only compact.")
+            if self.style_size != _STYLE_SIZE:
+                raise UsageError("`style_size` needs `styles`: the built-in styles have a fixed size.")
+            log.info("Using the built-in compact stylizer and styles. For the paper's model, give `styles` FOLDER.")
+        paintings = None if self.styles is None else Paintings.find(self.styles, self.style_size)
+        return dataclasses.replace(self, weights=find_weights(self._model), paintings=paintings)
+
+    def identity(self) -> dict[str, Any]:
+        assert self.weights, "resolve first"
+        styles = self.paintings.identity if self.paintings else "built-in"
+        # Only a precision that was asked for counts: a set may be begun on a GPU and finished on a CPU.
+        values = {name: value for name, value in super().identity().items() if name != "precision" or value}
+        return values | {"stylizer": self.weights.identity, "styles": styles}
+
+    def content_of(self, name: str) -> str:
+        assert self.paintings, "only paintings are named"
+        return self.paintings.content_of(name)
+
+    def stamp(self) -> str | None:
+        return self.paintings.stamp if self.paintings else None
+
+    def needed_paths(self) -> list[Path]:
+        return [
+            *([self.paintings.folder] if self.paintings else []),
+            *(self.weights.files if self.weights else []),
+        ]
+
+    def load(self, context: Context) -> Transform:
+        from dataforge.kinds.voronoi.transform import Stylization, VoronoiTransform
+
+        assert self.weights, "resolve first"
+        stylization = Stylization(self.weights, self.paintings, self.n, self.p, self.alpha, self.scale, self.precision)
+        return VoronoiTransform(stylization, context)

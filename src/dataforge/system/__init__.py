@@ -1,0 +1,1 @@
+"""The machine: its files, hardware, threads, terminal and network."""

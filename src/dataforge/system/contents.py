@@ -1,0 +1,27 @@
+"""Knowing a file or a folder by what it holds, wherever it lies."""
+
+import functools
+from pathlib import Path
+
+from dataforge.core.errors import UsageError
+from dataforge.core.hashing import digest
+from dataforge.system.reading import sha256_of, stamp_of
+
+
+def content_of_path(path: Path, option: str) -> str:
+    """A hash of a file's bytes, or of the names and bytes of all the files in a folder but the hidden ones."""
+    try:
+        if not path.is_dir():
+            return f"sha256:{_hashed(path, stamp_of(str(path)))[:16]}"
+        names = [file.relative_to(path) for file in sorted(path.rglob("*")) if file.is_file()]
+        visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+        hashes = [(name.as_posix(), _hashed(path / name, stamp_of(str(path / name)))) for name in visible]
+        return f"{len(hashes)} files:{digest(hashes)[:16]}"
+    except OSError as error:
+        raise UsageError(f"Cannot read `{option}` {error.filename or path}: {error.strerror}.") from None
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def _hashed(path: Path, stamp: tuple[int, ...]) -> str:
+    """Cached while the file's `stamp` stays, since a job asks for its identity several times."""
+    return sha256_of(path)

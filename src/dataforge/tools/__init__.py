@@ -1,1 +1,0 @@
-"""What can be done with a finished set: summarize it, look at it, export it."""

@@ -1,0 +1,1 @@
+"""The plain statement of each method, which the fast code is held to."""
