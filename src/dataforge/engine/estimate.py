@@ -20,6 +20,8 @@ _TAR_BYTES_PER_SAMPLE = 2304  # three headers, and half a block of padding after
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
+    """What a job would make, and cost."""
+
     name: str
     path: str
     images: int
@@ -30,6 +32,7 @@ class Estimate:
 
 
 def estimate(plan: Plan, options: RunOptions) -> Estimate:
+    """Makes a few of the plan's samples without writing them, and multiplies up."""
     own = options.own_shards(plan.job.shards)
     samples = sum(len(plan.shards[shard]) for shard in own)
     few = [record for shard in plan.shards[:_MOST_SAMPLES] for record in shard][:_MOST_SAMPLES]

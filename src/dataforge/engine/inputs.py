@@ -26,6 +26,8 @@ class Comparison(NamedTuple):
 
 
 class Inputs:
+    """Today's input of a plan, shard by shard."""
+
     @collector_paused()
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -43,10 +45,12 @@ class Inputs:
         self.place = digest(job.reader.place)[:16]
 
     def provenance(self, shard: int, variant: str) -> Provenance:
+        """What a shard that is made now will record in its receipt."""
         plan = digest(self._planned[shard], self._settings[variant])[:32]
         return Provenance(digest(plan, self._stamps[shard])[:32], plan, self.place)
 
     def compare(self, shard: int, variant: str, receipt: Receipt) -> Comparison:
+        """Whether the shard of `receipt` is what would be made today. Files are read only if their stamps differ."""
         now = self.provenance(shard, variant)
         if receipt.inputs == now.inputs:
             return Comparison(receipt)

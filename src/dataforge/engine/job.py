@@ -17,6 +17,8 @@ _PIXELS_IN_FLIGHT = 40_000_000
 
 @dataclasses.dataclass(frozen=True)
 class Job:
+    """One kind on one dataset: all that a worker needs besides its tasks."""
+
     kind: Kind
     options: JobOptions
     dataset: DatasetInfo
@@ -39,11 +41,11 @@ class Job:
         return sample.replace(image=image, label=label)
 
     def codec_threads(self, cores: int) -> int:
-        """Fewer for very large images, so that those in flight fit in memory."""
+        """How many threads decode, and how many encode. Very large images get fewer, so that they fit in memory."""
         return max(1, min(cores, _PIXELS_IN_FLIGHT // (self.dataset.size.width * self.dataset.size.height)))
 
     def unseen(self) -> str | None:
-        """A location that the job needs and that this machine cannot see."""
+        """A location that the job needs and that this machine cannot see, if there is one."""
         missing = [str(path) for path in self.kind.needed_paths() if not path.exists()]
         missing += [output.store.url for output in self.outputs.values() if not output.is_claimed()]
         return self.reader.unseen() or next(iter(missing), None)

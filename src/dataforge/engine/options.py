@@ -55,6 +55,7 @@ class RunOptions(Settings):
             raise UsageError(f"`part` takes I/N with I from 0 to N-1, such as 0/4, not {self.part!r}.")
 
     def own_shards(self, count: int) -> range:
+        """Which of `count` shards this `part` makes."""
         first, step = map(int, (self.part or "0/1").split("/"))
         return range(first, count, step)
 

@@ -26,7 +26,10 @@ _CLAIM = re.compile(r"job-([0-9a-f]{8})\.json")
 
 @dataclasses.dataclass(frozen=True)
 class Output:
-    """A folder is claimed by a file named after the hash. So runs that overlap see each other, with no lock."""
+    """The folder of one variant.
+
+    A folder is claimed by a file named after the hash. So runs that overlap see each other, with no lock.
+    """
 
     store: Store
     variant: str
@@ -36,7 +39,7 @@ class Output:
 
     @classmethod
     def of(cls, store: Store, variant: str, identity: dict[str, Any], overwrite: bool) -> "Output":
-        """Raises `UsageError` if the folder cannot be used. Changes nothing."""
+        """Raises `UsageError` if the folder cannot be used for a set of this `identity`. Changes nothing."""
         store.check_writable()
         output = cls(store, variant, digest(identity)[:8], json.loads(json.dumps(identity)))
         names = store.sizes()
@@ -73,6 +76,7 @@ class Output:
         return any(store.exists(self._claim) for store in self.stores)
 
     def claim(self) -> None:
+        """Marks the folder as this job's. Raises `UsageError` if another job has claimed it in the same moment."""
         if self.is_claimed() and (self.replaces or self.store.exists(self._claim)):
             return
         self.workplace.write_json(self._claim, self.identity, indent=1)

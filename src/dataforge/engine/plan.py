@@ -38,6 +38,8 @@ _NO_PAIRS = (
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """A job, with the records of each of its shards."""
+
     name: str
     job: Job
     root: Store  # holds the set, or one subfolder per variant
@@ -49,7 +51,10 @@ class Plan:
 
 @collector_paused()
 def make_plan(kind: Kind, options: JobOptions, name: str | None = None) -> Plan:
-    """Raises `UsageError` for all that can be known to be wrong before any work. Writes no output."""
+    """Lists the input, and divides it into shards.
+
+    Raises `UsageError` for all that can be known to be wrong before any work. Writes no output.
+    """
     source = open_source(options.input, options.split, options.layout, options.labels, options.classes)
     if source.unpaired and not (options.skip_bad and source.records):
         remedy = "Add what is missing, or leave them out with `skip_bad=True`."

@@ -30,6 +30,8 @@ class _Existing(NamedTuple):
 
 
 class Resume:
+    """Compares a plan with what its folders hold already."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.inputs = plan, Inputs(plan)
         self.damaged: set[str] = set()  # the URLs of tars that do not have their receipt's hash
@@ -42,13 +44,16 @@ class Resume:
         }
 
     def task(self, shard: int, variants: list[str]) -> Task:
+        """The task that makes `shard` in each of `variants`."""
         records, planned = self.plan.shards[shard], self.plan.planned
         own = {record.key: planned[record.key] for record in records if record.key in planned}
         return Task(shard, records, own, variants, {one: self.inputs.provenance(shard, one) for one in variants})
 
     @collector_paused()
     def pending(self, own_shards: range) -> list[Task]:
-        """Reads every finished shard once, since only its hash shows a flipped bit.
+        """The tasks that are left among `own_shards`.
+
+        Reads every finished shard once, since only its hash shows a flipped bit.
 
         Raises `UsageError` if what is there was made from another input.
         """
@@ -68,17 +73,26 @@ class Resume:
         return [task for task, _ in examined if task.variants]
 
     def _examine(self, shard: int) -> tuple[Task, list[_Existing]]:
+        """The task for the variants that lack this shard, and how those that have one compare with the input."""
         lacking, existing = [], []
         for variant, output in self.plan.job.outputs.items():
             name = output.shard_name(shard)
             found = self._existing(shard, output)
-            existing += [found] if found else []
-            done = found is not None and self._is_whole(output.store, name, found.comparison.receipt)
-            if not done and name in self._listings[output.staging.url]:
-                staged = self._compared(shard, output, output.staging)
-                done = staged is not None and self._is_whole(output.staging, name, staged[1].receipt)
-            lacking += [] if done else [variant]
+            if found:
+                existing.append(found)
+            in_place = found is not None and self._is_whole(output.store, name, found.comparison.receipt)
+            if not in_place and not self._is_staged(shard, output):
+                lacking.append(variant)
         return self.task(shard, lacking), existing
+
+    def _is_staged(self, shard: int, output: Output) -> bool:
+        name = output.shard_name(shard)
+        if name not in self._listings[output.staging.url] or not (
+            both := self._compared(shard, output, output.staging)
+        ):
+            return False
+        _, comparison = both
+        return self._is_whole(output.staging, name, comparison.receipt)
 
     def _is_whole(self, store: Store, name: str, receipt: Receipt | None) -> bool:
         if receipt is None or receipt.failures:
@@ -129,7 +143,8 @@ class Resume:
         found = []
         for shard in others:
             found += [one for output in self.plan.job.outputs.values() if (one := self._existing(shard, output))]
-            if found and not suspicious and not (suspicious := any(one.comparison.changed for one in found)):
+            suspicious = suspicious or any(one.comparison.changed for one in found)
+            if found and not suspicious:
                 break
         return found
 

@@ -23,6 +23,8 @@ from dataforge.system.progress import Progress
 
 
 class Runner(Protocol):
+    """What makes shards: this process, or a pool of Ray actors."""
+
     def check(self, job: Job) -> None:
         """Raises `UsageError` if the workers that are wanted cannot be had."""
 
@@ -31,6 +33,7 @@ class Runner(Protocol):
 
 
 def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) -> list[SetResult]:
+    """Makes what each plan lacks, and returns a result per folder. Raises `IncompleteError` if any is not whole."""
     _check_gpus(plans, options)  # before the survey, which can be long
     resumes = [Resume(survey(plan, progress)) for plan in plans]
     work = [(resume, resume.pending(options.own_shards(resume.plan.job.shards))) for resume in resumes]
@@ -71,10 +74,9 @@ def _unfinished(problems: list[str], plans: Sequence[Plan], options: RunOptions)
     kept = any(
         output.store.exists(MANIFEST) for plan in plans for output in plan.job.outputs.values() if output.replaces
     )
-    return (
-        f"Unfinished, because of:{listed(problems, 20)}\n{remedy}"
-        + kept * " A set that was there stays until its replacement is whole."
-    )
+    if kept:
+        remedy += " A set that was there stays until its replacement is whole."
+    return f"Unfinished, because of:{listed(problems, 20)}\n{remedy}"
 
 
 def _check_gpus(plans: Sequence[Plan], options: RunOptions) -> None:
@@ -90,9 +92,13 @@ def _start_runner(jobs: list[Job], options: RunOptions, stack: contextlib.ExitSt
     # Starting Ray takes seconds, and a lone sample has no others to share workers with or to be kept apart from.
     alone = options.workers is None and not options.address and all(job.samples == 1 for job in jobs)
     if jobs and options.workers != 0 and not alone:
+        from dataforge.engine.runners.ray.runtime import UnfamiliarRayError
         from dataforge.engine.runners.ray.start import start_pool
 
-        runner = stack.enter_context(start_pool(jobs, options))
+        try:
+            runner = stack.enter_context(start_pool(jobs, options))
+        except UnfamiliarRayError as error:
+            log.warning(f"{error} Working in this process instead, on one GPU at most. Ray 2.61 is known to work.")
     for job in jobs:
         runner.check(job)
     return runner

@@ -1,4 +1,7 @@
-"""Makes shards: threads decode ahead of the device, and encode and write behind it."""
+"""Makes shards. Each stage but the device's has threads of its own, so that the device never waits.
+
+record -> decode, and `Transform.prepare` -> `collate` a batch -> `apply` on the device -> encode -> write
+"""
 
 import contextlib
 import itertools
@@ -18,22 +21,22 @@ from dataforge.system.threads import map_ahead
 _MOST_COLLATING_THREADS = 4  # each holds a batch
 
 
-class _Decoded(NamedTuple):
+class _Prepared(NamedTuple):
     record: Record
-    meta: dict[str, Any]
+    meta: dict[str, Any]  # the start of its JSON
     content: str
     labelled: bool
     prepared: Any  # or the `Failure`
-    labels: list[PackedLabel]
+    labels: list[PackedLabel]  # shared by its variants: see `pack`
 
 
 class _Batch(NamedTuple):
-    items: list[_Decoded]
+    items: list[_Prepared]
     collated: Sequence[Any] | None  # of the items that have not failed; None if that is still to be done
 
 
-class _Made(NamedTuple):
-    decoded: _Decoded
+class _Rendered(NamedTuple):
+    decoded: _Prepared
     variant: str
     result: Sample | Failure
 
@@ -77,7 +80,7 @@ class Worker:
             def stage(function: Any, items: Any, threads: int) -> Any:
                 return stack.enter_context(contextlib.closing(map_ahead(function, items, threads)))
 
-            decoded = stage(lambda record: self._decode(record, task), task.records, self._threads)
+            decoded = stage(lambda record: self._read_and_prepare(record, task), task.records, self._threads)
             batches = iter(lambda: list(itertools.islice(decoded, self._transform.batch_size)), [])
             collated = stage(self._collate, batches, self._collating_threads)
             packed = stage(self._pack, self._transformed(collated, task.variants), self._threads)
@@ -95,32 +98,32 @@ class Worker:
                 "kept: once that is put right, the same command resumes."
             ) from error
 
-    def _decode(self, record: Record, task: Task) -> _Decoded:
+    def _read_and_prepare(self, record: Record, task: Task) -> _Prepared:
         try:
             if record.key in task.excluded:
                 raise SampleError(task.excluded[record.key])
             sample = self._job.read(record)
             fresh = sample.replace(planned=task.planned.get(record.key), drawn={})
-            return _Decoded(
+            return _Prepared(
                 record, sample.drawn, sample.content, sample.label is not None, self._transform.prepare(fresh), []
             )
         except (SampleError, MemoryError) as error:
-            return _Decoded(record, {}, "", False, _failure(record, error), [])
+            return _Prepared(record, {}, "", False, _failure(record, error), [])
 
-    def _collate(self, items: list[_Decoded]) -> _Batch:
+    def _collate(self, items: list[_Prepared]) -> _Batch:
         try:
             return _Batch(items, self._transform.collate([item.prepared for item in _good(items)]))
         except (SampleError, MemoryError):
             return _Batch(items, None)  # `_applied` meets the error again, and finds the sample that causes it
 
-    def _transformed(self, batches: Iterator[_Batch], variants: list[str]) -> Iterator[_Made]:
+    def _transformed(self, batches: Iterator[_Batch], variants: list[str]) -> Iterator[_Rendered]:
         for items, collated in batches:
             results = self._applied(_good(items), variants, collated)
             for item, variant in itertools.product(items, variants):
-                yield _Made(item, variant, item.prepared if isinstance(item.prepared, Failure) else next(results))
+                yield _Rendered(item, variant, item.prepared if isinstance(item.prepared, Failure) else next(results))
 
     def _applied(
-        self, batch: list[_Decoded], variants: list[str], collated: Sequence[Any] | None = None
+        self, batch: list[_Prepared], variants: list[str], collated: Sequence[Any] | None = None
     ) -> Iterator[Sample | Failure]:
         """One result for each sample and variant. After an error, those that are left are tried one by one."""
         done = 0
@@ -139,7 +142,7 @@ class Worker:
             for item, variant in list(itertools.product(batch, variants))[done:]:
                 yield from self._applied([item], [variant])
 
-    def _pack(self, made: _Made) -> tuple[str, Packed | Failure]:
+    def _pack(self, made: _Rendered) -> tuple[str, Packed | Failure]:
         decoded, variant, sample = made
         if isinstance(sample, Failure):
             return variant, sample
@@ -151,7 +154,7 @@ class Worker:
             return variant, _failure(decoded.record, error)
 
 
-def _good(items: list[_Decoded]) -> list[_Decoded]:
+def _good(items: list[_Prepared]) -> list[_Prepared]:
     return [item for item in items if not isinstance(item.prepared, Failure)]
 
 

@@ -43,7 +43,7 @@ _WORD = r"[\w.+-]+"
 
 
 def write_set_card(store: Store, manifest: Manifest) -> bool:
-    """Returns False if a card of the user's is there, which stays."""
+    """Writes a set's card. Returns False if a card of the user's is there, which stays."""
     fields = {"name": manifest.name, "samples": manifest.samples, "shards": len(manifest.shardlist)}
     fields |= {"format": manifest.settings["format"], "label": _LABEL if manifest.labelled else ""}
     text = _SET.format(mark=CARD_MARK, manifest=MANIFEST, **fields)
@@ -51,7 +51,7 @@ def write_set_card(store: Store, manifest: Manifest) -> bool:
 
 
 def write_variants_card(store: Store) -> bool:
-    """For a folder with a set in each subfolder."""
+    """Writes the card of a folder that has a set in each subfolder."""
     configs = "".join(_CONFIG.format(name) for name in sets_within(store) if re.fullmatch(_WORD, name))
     return _write(OwnedFiles(store, recognise=_is_unedited), _VARIANTS.format(configs=configs, mark=CARD_MARK))
 

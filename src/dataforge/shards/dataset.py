@@ -14,11 +14,15 @@ Item = dict[str, Any]
 
 
 class ShardDataset(Dataset[Any]):
-    """One finished set, or several as one. Paths and fsspec URLs both work.
+    """One finished set, or several as one, as a map-style dataset. Paths and fsspec URLs both work.
 
-    An item is a dict of `key` (str), `image` (uint8, 3 x H x W) and, if the set is labelled, `label`
-    (uint8, H x W, 255 = ignore). These are torchvision's `tv_tensors`, so its v2 transforms move both together.
-    `transform` takes that dict and returns whatever the trainer wants.
+    An item is a dict of `key` (str), `image` (uint8, 3 x H x W) and, if the set is labelled, `label` (uint8, H x W, 255
+    = ignore). These are torchvision's `tv_tensors`, so its v2 transforms move both together. `transform` takes that
+    dict and returns whatever the trainer wants.
+
+    Example:
+        data = dataforge.ShardDataset("out/voronoi", transform=v2.RandomCrop(512))
+        loader = DataLoader(data, batch_size=4, shuffle=True)
     """
 
     def __init__(self, path: Location | Sequence[Location], transform: Callable[[Item], Any] | None = None) -> None:
@@ -43,6 +47,7 @@ class ShardDataset(Dataset[Any]):
 
 
 def as_item(sample: Sample) -> Item:
+    """The dict that both readers give for a sample."""
     item = {"key": sample.key, "image": tv_tensors.Image(torch.from_numpy(sample.image).permute(2, 0, 1))}
     if sample.label is not None:
         item["label"] = tv_tensors.Mask(torch.from_numpy(sample.label))

@@ -13,6 +13,8 @@ from dataforge.system.writing import flush_to_disk, written_whole
 
 
 class DiskStore(Store):
+    """A folder on a local or a network disk. `Store` explains its methods."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.url = str(self.path)

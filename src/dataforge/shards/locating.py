@@ -10,7 +10,7 @@ from dataforge.shards.store import Store
 
 
 def open_store(location: str | os.PathLike[str]) -> Store:
-    """`location` is a path or an fsspec URL."""
+    """The store at a path or an fsspec URL. Nothing is read or created yet."""
     text = os.fspath(location).removeprefix("file://")
     if not text:
         raise UsageError("A folder's name is empty. For the working folder, give a dot.")

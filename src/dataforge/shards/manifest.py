@@ -20,6 +20,8 @@ SHARD_NAME = re.compile(r"[\w.+-]+-[0-9a-f]{8}-\d{6,}\.tar")
 
 
 class ShardInfo(NamedTuple):
+    """One tar of a set, under the names that wids uses."""
+
     url: str  # the file's name
     nsamples: int
     filesize: int
@@ -28,6 +30,8 @@ class ShardInfo(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
+    """What a finished set holds, and how it was made. `docs/shard-format.md` explains each field."""
+
     name: str
     hash: str
     dataset: str
@@ -54,15 +58,17 @@ class Manifest:
 
     @property
     def has_unnamed_classes(self) -> bool:
-        """Its classes are then only those up to the highest id that it holds."""
+        """Whether nobody has named its classes. They are then only those up to the highest id that it holds."""
         return self.classes == unnamed_classes(len(self.classes))
 
     @property
     def info(self) -> DatasetInfo:
+        """The set as a dataset that further kinds can be applied to."""
         return DatasetInfo(self.dataset, self.layout, self.split, self.labelled, self.classes, tuple(self.kinds))
 
     @property
     def identity(self) -> dict[str, str]:
+        """What a run records of the sets that it was trained on."""
         return {name: getattr(self, name) for name in ("dataset", "layout", "split", "name", "hash")}
 
     @property
@@ -80,6 +86,7 @@ class Manifest:
 
     @classmethod
     def read(cls, store: Store) -> Self:
+        """Raises `UsageError` with the reason if there is no intact one, as for an unfinished set."""
         stored = store.read_json(MANIFEST)
         if not isinstance(stored, dict) or "format_version" not in stored:
             raise _no_manifest(store)

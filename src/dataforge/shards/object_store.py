@@ -20,6 +20,8 @@ _WEB = ("http", "https")
 
 
 class ObjectStore(Store):
+    """A folder behind an fsspec URL. `Store` explains its methods."""
+
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         self._protocol = url.partition("://")[0]

@@ -17,12 +17,17 @@ LEDGER = ".dataforge-files.json"
 
 
 class Owned(NamedTuple):
+    """The ledger's entry for one file."""
+
     hashes: list[str]  # two while the file is being replaced
     group: str = ""  # files that belong together, such as one set's export
 
 
 class OwnedFiles:
-    """`recognise(name, data)` tells dataforge's files that no ledger lists, as in a copy of the folder."""
+    """The files that dataforge has written into a folder.
+
+    `recognise(name, data)` tells dataforge's files that no ledger lists, as in a copy of the folder.
+    """
 
     def __init__(
         self,
@@ -45,6 +50,7 @@ class OwnedFiles:
         return None if self._recognise(name, self.store.read(name)) else "is not known to be from dataforge"
 
     def check(self, name: str, new_hash: str | None = None) -> None:
+        """Raises `UsageError` if the file may not be replaced."""
         if not self._overwrite and (objection := self.objection(name, new_hash)):
             raise UsageError(
                 f"{self.store.url_of(name)} {objection}, so it is not replaced. "
@@ -52,6 +58,7 @@ class OwnedFiles:
             )
 
     def write(self, name: str, data: bytes) -> None:
+        """Checks, replaces and records one file."""
         new = {name: Owned([hashlib.sha256(data).hexdigest()])}
         self.check(name, new[name].hashes[0])
         with self._recording(new):

@@ -32,6 +32,8 @@ REMEDY = "Copy the set again, or run the command that made it again."
 
 
 class ShardSet:
+    """A finished set, whose samples are numbered in the order of its shards. Raises `UsageError` if it is not whole."""
+
     def __init__(self, location: Location) -> None:
         self.store = open_store(location)
         self.manifest = Manifest.read(self.store)
@@ -45,7 +47,7 @@ class ShardSet:
         return self._starts[-1]
 
     def entries(self, shard: ShardInfo) -> list[Entry]:
-        """From the shard's receipt or, in a copy that left the hidden folder behind, from the tar itself."""
+        """A shard's samples, from its receipt or, in a copy that left the hidden folder behind, from the tar itself."""
         if receipt := receipt_of(self.store, shard):
             return receipt.entries
         with contextlib.suppress(tarfile.TarError, SampleError, ValueError, KeyError):
@@ -69,6 +71,7 @@ class ShardSet:
                 yield shard, entry
 
     def locate(self, index: int) -> tuple[ShardInfo, Entry]:
+        """Where sample number `index` is."""
         number = bisect.bisect_right(self._starts, index) - 1
         shard = self.shards[number]
         if shard.url not in self._entries:
@@ -76,19 +79,23 @@ class ShardSet:
         return shard, self._entries[shard.url][index - self._starts[number]]
 
     def member(self, shard: ShardInfo, span: Span) -> bytes:
+        """The bytes of one file in a tar."""
         return self.store.read(shard.url, *span)
 
     def sample(self, index: int, *, with_label: bool = True) -> Sample:
+        """Sample number `index`, decoded."""
         shard, entry = self.locate(index)
         label = self.member(shard, entry.label) if entry.label and with_label else None
         return self.decode(shard, entry, self.member(shard, entry.image), label)
 
     def label(self, index: int) -> np.ndarray:
+        """Its label alone: uint8, H x W."""
         shard, entry = self.locate(index)
         assert entry.label, "the set is unlabelled"
         return np.asarray(self.decode(shard, entry, None, self.member(shard, entry.label)).label)
 
     def decode(self, shard: ShardInfo, entry: Entry, image: bytes | None, label: bytes | None) -> Sample:
+        """A sample from the bytes of its members. Raises `DataforgeError` if they are damaged."""
         try:
             pixels = NO_IMAGE if image is None else decode_image(image).pixels
             return Sample(entry.key, pixels, None if label is None else decode_label(label).pixels)
@@ -96,6 +103,7 @@ class ShardSet:
             raise DataforgeError(f"{entry.key} in {self.store.url_of(shard.url)}: {error}. {REMEDY}") from None
 
     def meta(self, index: int) -> dict[str, Any]:
+        """The JSON of sample number `index`."""
         shard, entry = self.locate(index)
         try:
             return dict(json.loads(self.member(shard, entry.json)))
@@ -106,7 +114,7 @@ class ShardSet:
 
 
 def receipt_of(store: Store, shard: ShardInfo) -> Receipt | None:
-    """None unless it is intact, and describes the tar that the manifest lists."""
+    """The shard's receipt, or None unless that is intact and describes the tar that the manifest lists."""
     try:
         receipt = Receipt.read(store, shard.url)
     except StorageError as error:
@@ -117,13 +125,16 @@ def receipt_of(store: Store, shard: ShardInfo) -> Receipt | None:
 
 
 def wrong_hashes(store: Store, manifest: Manifest) -> dict[str, str]:
-    """Reads every tar."""
+    """Each tar whose SHA-256 is not the manifest's, with what is wrong. This reads them all."""
     hashes = map_ahead(store.sha256, [shard.url for shard in manifest.shardlist], usable_cores())
     return {shard.url: "wrong SHA-256" for shard, found in zip(manifest.shardlist, hashes) if found != shard.sha256}
 
 
 def wrong_sizes(store: Store, manifest: Manifest) -> dict[str, str]:
-    """A tar that is cut between two members reads back short, with no error. Its size gives it away."""
+    """Each tar that is missing or has another size than the manifest's, with what is wrong.
+
+    A tar that is cut between two members reads back short, with no error. Its size gives it away.
+    """
     try:
         listing = store.sizes()
     except StorageError as error:
@@ -143,6 +154,7 @@ def wrong_sizes(store: Store, manifest: Manifest) -> dict[str, str]:
 
 
 def open_labelled(location: Location, option: str) -> ShardSet:
+    """Opens a set that must have labels. `option` names it in the error."""
     shards = ShardSet(location)
     if not shards.manifest.labelled or not shards.manifest.classes:
         raise UsageError(f"{option} {location} has no labels. Make it from a labelled split, or with `labels`.")
@@ -157,7 +169,7 @@ def open_together(path: Location | Sequence[Location]) -> list[ShardSet]:
 
 
 def common_classes(sets: Sequence[ShardSet]) -> tuple[LabelClass, ...]:
-    """Refuses sets whose labels do not mean the same."""
+    """The classes of sets that are read as one. Refuses sets whose labels do not mean the same."""
     if not sets:
         raise UsageError("No set was named. Give at least one folder of shards.")
     first = sets[0].manifest

@@ -35,6 +35,8 @@ class Provenance(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Receipt:
+    """What one shard was made from, and what it holds."""
+
     inputs: str  # as in `Provenance`
     filesize: int  # 0 if every sample failed, so that there is no tar
     sha256: str
@@ -49,7 +51,7 @@ class Receipt:
 
     @classmethod
     def read(cls, store: Store, shard: str) -> Self | None:
-        """None if it is missing or damaged."""
+        """The receipt of the tar named `shard`, or None if it is missing or damaged."""
         fields = store.read_sealed(f"{RECEIPTS}/{shard}.json")
         if fields is None:
             return None

@@ -13,7 +13,10 @@ _SEAL = b', "seal": "'
 
 
 class Store(abc.ABC):
-    """Names are relative to the folder. A store holds no open file, so it may be forked or pickled."""
+    """A folder of files.
+
+    Names are relative to the folder. A store holds no open file, so it may be forked or pickled.
+    """
 
     url: str
 
@@ -33,25 +36,27 @@ class Store(abc.ABC):
 
     @abc.abstractmethod
     def size(self, name: str) -> int | None:
-        """None if a server does not say. Raises `FileNotFoundError`."""
+        """A file's size in bytes, or None if a server does not say. Raises `FileNotFoundError`."""
 
     @abc.abstractmethod
     def with_file(self, name: str, work: Callable[[IO[bytes]], T]) -> T:
         """`work` on the opened file. After a passing fault it is done again from the start."""
 
     @abc.abstractmethod
-    def read(self, name: str, offset: int = 0, size: int | None = None) -> bytes: ...
+    def read(self, name: str, offset: int = 0, size: int | None = None) -> bytes:
+        """The bytes of a file, or `size` of them from `offset`. Raises `FileNotFoundError`."""
 
     @abc.abstractmethod
-    def write(self, name: str, data: bytes) -> None: ...
+    def write(self, name: str, data: bytes) -> None:
+        """Writes a file, which appears whole or not at all."""
 
     @abc.abstractmethod
     def remove(self, name: str) -> None:
-        """Does nothing if there is no such file."""
+        """Removes a file, if it is there."""
 
     @abc.abstractmethod
     def move(self, name: str, target: str) -> None:
-        """Replaces `target`."""
+        """Renames a file, and replaces `target` if that exists."""
 
     @abc.abstractmethod
     def scratch(self) -> Path:
@@ -65,7 +70,7 @@ class Store(abc.ABC):
         """Raises `UsageError` if no set can be written to a place of this sort."""
 
     def write_draft(self, name: str, data: bytes) -> None:
-        """For a file that nobody reads before it is moved, and that need not outlast a power cut."""
+        """Writes a file that nobody reads before it is moved, and that need not outlast a power cut."""
         self.write(name, data)
 
     def exists(self, name: str) -> bool:
@@ -76,7 +81,7 @@ class Store(abc.ABC):
         return True
 
     def read_json(self, name: str) -> Any:
-        """None if the file is missing or is not JSON."""
+        """A file's JSON, or None if it is missing or is not JSON."""
         try:
             return json.loads(self.read(name))
         except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -97,11 +102,11 @@ class Store(abc.ABC):
         return fields
 
     def write_sealed(self, name: str, fields: dict[str, Any]) -> None:
-        """As JSON whose last field is a hash of all the bytes before it."""
+        """Writes JSON whose last field, the seal, is a hash of all the bytes before it."""
         self.write(name, _sealed(json.dumps(fields).encode()[:-1]))
 
     def sha256(self, name: str) -> str | None:
-        """None if the file is missing."""
+        """A file's hash in hex, or None if it is missing."""
 
         def hashed(file: IO[bytes]) -> str:
             checksum = hashlib.sha256()

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import distributed
@@ -16,7 +16,15 @@ from dataforge.shards.receipt import Entry
 
 _READ_BYTES = 32 << 20
 
-_Raw = tuple[ShardSet, ShardInfo, Entry, bytes, bytes | None]
+
+class _Raw(NamedTuple):
+    """A sample that is read but not decoded. The shuffle buffer holds these, which are far smaller than pixels."""
+
+    shards: ShardSet
+    shard: ShardInfo
+    entry: Entry
+    image: bytes
+    label: bytes | None
 
 
 class ShardStream(IterableDataset[Any]):
@@ -25,6 +33,11 @@ class ShardStream(IterableDataset[Any]):
     The shards are put in a row, and the row is cut into one equal stretch per rank, whatever the shards'
     sizes. So every rank takes the same number of steps; fewer than `world_size` samples sit out an epoch.
     Give the loader's `batch_size`, so that workers are handed whole batches and `len(loader)` is exact.
+
+    Example:
+        stream = dataforge.ShardStream("s3://bucket/voronoi", batch_size=4)
+        loader = DataLoader(stream, batch_size=4, num_workers=2)
+        stream.set_epoch(0)
     """
 
     def __init__(
@@ -62,32 +75,34 @@ class ShardStream(IterableDataset[Any]):
     def __iter__(self) -> Iterator[Any]:
         epoch, batches_done = self._position.tolist()
         info = get_worker_info()
-        worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        worker = (worker + batches_done) % workers  # the loader asks worker 0 first, also on a resume
+        process, workers = (info.id, info.num_workers) if info else (0, 1)
+        # The loader takes batches from its workers in turn, and always asks process 0 first. On a resume, that process
+        # must therefore stand in for the worker whose turn it was.
+        worker = (process + batches_done) % workers
 
-        batches = range(-(-self._per_rank // self.batch_size))
-        shares = [len(batches[other::workers]) * self.batch_size for other in range(workers)]
-        if batches:
-            shares[batches[-1] % workers] -= -self._per_rank % self.batch_size
+        shares = [_dealt(self._per_rank, self.batch_size, other, workers) for other in range(workers)]
         start = self.rank * self._per_rank + sum(shares[:worker])
         samples = self._read(epoch, start, start + shares[worker])
         if self.shuffle:
             samples = self._shuffled(samples, epoch, worker)
-        done = len(batches[:batches_done][worker::workers]) * self.batch_size
-        for shards, *raw in itertools.islice(samples, done, None):
-            item = as_item(shards.decode(*raw))  # type: ignore[arg-type]
+        already_given = _dealt(batches_done * self.batch_size, self.batch_size, worker, workers)
+        for raw in itertools.islice(samples, already_given, None):
+            item = as_item(raw.shards.decode(raw.shard, raw.entry, raw.image, raw.label))
             yield self.transform(item) if self.transform else item
 
     def _read(self, epoch: int, start: int, stop: int) -> Iterator[_Raw]:
+        """The samples from `start` up to `stop`, counted along this epoch's row of shards."""
         row = [(shards, shard) for shards in self.sets for shard in shards.shards]
         if self.shuffle:
             row = [row[index] for index in generator(self.seed, epoch).permutation(len(row))]
+        shard_start = 0
         for shards, shard in row:
-            if start < shard.nsamples and stop > max(start, 0):
-                entries = shards.entries(shard)[max(start, 0) : stop]
-                for _, group in itertools.groupby(entries, lambda entry: entry.image[0] // _READ_BYTES):
-                    yield from _read_adjacent(shards, shard, list(group))
-            start, stop = start - shard.nsamples, stop - shard.nsamples
+            first, last = max(start - shard_start, 0), min(stop - shard_start, shard.nsamples)
+            if first < last:
+                entries = shards.entries(shard)[first:last]
+                for _, neighbours in itertools.groupby(entries, lambda entry: entry.image[0] // _READ_BYTES):
+                    yield from _read_adjacent(shards, shard, list(neighbours))
+            shard_start += shard.nsamples
 
     def _shuffled(self, samples: Iterator[_Raw], epoch: int, worker: int) -> Iterator[_Raw]:
         random = generator(self.seed, epoch, self.rank, worker)
@@ -97,7 +112,15 @@ class ShardStream(IterableDataset[Any]):
             held.extend(itertools.islice(samples, 1))
 
 
+def _dealt(samples: int, batch_size: int, worker: int, workers: int) -> int:
+    """How many of `samples` go to `worker`, when they are dealt out in turn, a batch at a time."""
+    whole_rounds, rest = divmod(samples, batch_size * workers)
+    in_last_round = min(batch_size, max(0, rest - worker * batch_size))
+    return whole_rounds * batch_size + in_last_round
+
+
 def _read_adjacent(shards: ShardSet, shard: ShardInfo, entries: list[Entry]) -> Iterator[_Raw]:
+    """Reads samples that follow each other in a tar with one request."""
     first = entries[0].image[0]
     data = shards.member(shard, (first, entries[-1].json[0] - first))
 
@@ -105,4 +128,4 @@ def _read_adjacent(shards: ShardSet, shard: ShardInfo, entries: list[Entry]) -> 
         return data[offset - first : offset - first + size]
 
     for entry in entries:
-        yield shards, shard, entry, cut(*entry.image), cut(*entry.label) if entry.label else None
+        yield _Raw(shards, shard, entry, cut(*entry.image), cut(*entry.label) if entry.label else None)

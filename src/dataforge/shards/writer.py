@@ -37,13 +37,18 @@ class Packed(NamedTuple):
 
 
 class PackedLabel(NamedTuple):
+    """A label with its PNG and its pixel count of each id."""
+
     ids: np.ndarray
     data: bytes
     pixels: list[tuple[int, int]]
 
 
 def pack(sample: Sample, meta: dict[str, Any], format: ImageFormat, labels: list[PackedLabel]) -> Packed:
-    """`labels` remembers what was packed for this sample's other variants, which mostly share one label."""
+    """Encodes a sample, with `meta` as its JSON.
+
+    `labels` remembers what was packed for this sample's other variants, which mostly share one label.
+    """
     label = next((known for known in labels if known.ids is sample.label), None)
     if not label and sample.label is not None:
         label = PackedLabel(sample.label, png.encode(sample.label), list(pixels_per_id(sample.label).items()))
@@ -63,7 +68,10 @@ def pack(sample: Sample, meta: dict[str, Any], format: ImageFormat, labels: list
 
 
 class ShardWriter:
-    """Any number of writers may work on one shard at once. Each has a temporary file of its own."""
+    """Writes one tar, and then its receipt.
+
+    Any number of writers may work on one shard at once. Each has a temporary file of its own.
+    """
 
     def __init__(self, store: Store, name: str, provenance: Provenance, run_id: str) -> None:
         self._store, self._name, self._provenance = store, name, provenance
@@ -78,6 +86,7 @@ class ShardWriter:
         self._uses: dict[str, str] = {}
 
     def add(self, sample: Packed | Failure) -> None:
+        """Appends a sample to the tar, or a failure to the receipt."""
         if isinstance(sample, Failure):
             self._failures.append(sample)
             return
@@ -89,7 +98,10 @@ class ShardWriter:
         self._uses |= sample.uses
 
     def publish(self) -> None:
-        """The tar comes first and its receipt last, so a receipt never describes a tar that is yet to come."""
+        """Puts the finished shard in its place.
+
+        The tar comes first and its receipt last, so a receipt never describes a tar that is yet to come.
+        """
         self._write(bytes(2 * tarfile.BLOCKSIZE))
         self._file.close()
         if not is_done(self._store, self._name, self._provenance.inputs):  # else another writer has won the race
@@ -148,6 +160,6 @@ def _versions() -> dict[str, str]:
 
 
 def remove_temporaries(store: Store, pattern: str) -> None:
-    """Temporary files are named `<shard>.<run id>.<attempt>`."""
+    """Removes the unpublished tars that match `pattern`. They are named `<shard>.<run id>.<attempt>`."""
     for path in store.scratch().glob(pattern):
         path.unlink(missing_ok=True)

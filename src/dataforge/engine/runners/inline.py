@@ -15,17 +15,22 @@ from dataforge.system.messages import log
 
 
 class InlineRunner:
+    """Makes one shard after the other, in this process."""
+
     def __init__(self, options: RunOptions) -> None:
         self._options = options
 
     def check(self, job: Job) -> None:
+        """Raises `UsageError` if a GPU is asked for and there is none."""
         self._device_for(job)
 
     def start(self, job: Job) -> Worker:
+        """Loads the job's kind, with all the cores."""
         release_memory()
         return Worker(job, self._device_for(job), usable_cores(), job.samples)
 
     def run(self, job: Job, backlog: Backlog, report: Callable[[int], None]) -> None:
+        """Works until the backlog is empty, reporting how many images are done."""
         worker = self.start(job)
         while backlog:
             task = backlog.waiting.popleft()

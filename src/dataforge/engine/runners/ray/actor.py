@@ -18,13 +18,15 @@ from dataforge.system.memory import release_memory, tune_process
 from dataforge.system.messages import log
 
 
-class News(NamedTuple):
-    images: dict[int, int]  # done so far, for each task in flight by its ticket
-    messages: list[tuple[int, str]]  # logged since the last report, each with its level
+class Status(NamedTuple):
+    """What an actor tells the driver when it is polled, and after each task."""
+
+    images_done: dict[int, int]  # for each task in flight, by its id
+    messages: list[tuple[int, str]]  # logged since the last status, each with its level
 
 
 @functools.cache
-def build() -> str:
+def code_version() -> str:
     """The version, and a hash of the code: installs from two commits may share a version."""
     roots = Path(version.__file__).parents[1], Path(dataforge_kernels.__file__).parent
     files = [path for root in roots for path in sorted(root.rglob("*")) if path.suffix in (".py", ".cu")]
@@ -50,7 +52,10 @@ class _Outbox(logging.Handler):
 
 
 class Actor:
-    """Errors that are meant for the user are returned. Whatever is raised counts as a crash."""
+    """A worker as a Ray actor.
+
+    Errors that are meant for the user are returned. Whatever is raised counts as a crash.
+    """
 
     _worker: Worker
 
@@ -59,12 +64,13 @@ class Actor:
         self._outbox = _Outbox()
         log.addHandler(self._outbox)
         log.setLevel(logging.INFO)
-        self._images: dict[int, int] = {}
+        self._images_done: dict[int, int] = {}
 
-    def build(self) -> str:
-        return build()
+    def code_version(self) -> str:
+        return code_version()
 
     def load(self, job: Job, device: str, threads: int, share: int) -> DataforgeError | None:
+        """Makes the worker for `job`, of whose samples it will get about `share`."""
         vars(self).pop("_worker", None)  # the last job's weights go first
         release_memory()
         try:
@@ -75,15 +81,16 @@ class Actor:
             return error
         return None
 
-    def make(self, task: Task, ticket: int) -> News | DataforgeError:
+    def make(self, task: Task, task_id: int) -> Status | DataforgeError:
+        """Makes one shard. `task_id` names it in the status meanwhile."""
         try:
             for images, _ in enumerate(self._worker.make(task), 1):
-                self._images[ticket] = images
+                self._images_done[task_id] = images
         except DataforgeError as error:
             return error
         finally:
-            self._images.pop(ticket, None)
-        return self.news()
+            self._images_done.pop(task_id, None)
+        return self.status()
 
-    def news(self) -> News:
-        return News(dict(self._images), self._outbox.take())
+    def status(self) -> Status:
+        return Status(dict(self._images_done), self._outbox.take())
