@@ -58,7 +58,7 @@ def test_a_lone_sample_starts_no_ray():
         ("generate --kind original --split test", "train, val"),
         ("generate --kind original --part 4/4", "0 to N-1"),
         ("generate --kind original --workers 9999", "Wanted 9999 workers"),
-        ("generate --recipe texture-bias", "--styles FOLDER"),
+        ("generate --recipe texture-bias", "--styles a folder"),
         ("generate --recipe texturebias", "Did you mean 'texture-bias'?"),
         ("generate --recipe didex --n 4", "No job of didex takes --n"),
         ("inspect .", "dataforge generate"),
@@ -124,8 +124,8 @@ def test_a_recipe_on_ray_equals_its_jobs_one_by_one():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("seed", "sede", "Did you mean '--seed'"),
-        ("n = 3", "p = 0.5", "job 'cells'.*--p is an option of --kind voronoi"),
+        ("seed", "sede", "Did you mean `seed`"),
+        ("n = 3", "p = 0.5", "job 'cells'.*`p` is an option of `kind` voronoi"),
         ("n = 3", 'n = "many"', "whole number"),
         ("n = 3", "workers = 3", "command line"),
         ("jobs.val", 'jobs."../val"', "folder"),

@@ -59,9 +59,9 @@ def _version(distribution: str) -> str | None:
 
 
 def _checked(kind: Kind, device: str) -> dict[str, Any]:
-    began, notes = time.perf_counter(), list[str]()
+    began = time.perf_counter()
     try:
-        checks = _run_checks(kind, Context(0, device, usable_cores(), (), notes.append))
+        checks = _run_checks(kind, Context(0, device, usable_cores(), ()))
         worst = min(checks, key=lambda check: (check.passed, check.decibels), default=None)
         # Most references are the CPU's own result, and to equal that proves only that it runs.
         trivial = worst is None or (device == "cpu" and worst.decibels == float("inf"))
@@ -73,7 +73,7 @@ def _checked(kind: Kind, device: str) -> dict[str, Any]:
         "kind": kind.name,
         "device": device,
         "passed": passed,
-        "result": " ".join([result, *notes]),
+        "result": result,
         "seconds": seconds,
     }
 
@@ -85,7 +85,7 @@ def _run_checks(kind: Kind, context: Context) -> list[Check]:
         return [check_random_block(context.device)]
     if context.device != "cpu":
         kind.require_gpu_libraries()
-    kind = kind.resolve(DatasetInfo("check", "folder", "all", False, ()), lambda message: None)
+    kind = kind.resolve(DatasetInfo("check", "folder", "all", False, ()))
     transform = kind.load(context)
     checks = list(transform.check())
     if not checks:

@@ -29,9 +29,9 @@ def plan_prompts(
     prompts = {}
     for key in sorted(present):
         random = generator(seed, key, "diffusion", "prompt")
-        location = parts.locations[random.integers(len(parts.locations))]
-        traffic = parts.traffic[random.integers(len(parts.traffic))]
-        condition = parts.conditions[random.integers(len(parts.conditions))]
+        location = parts.locations[int(random.integers(len(parts.locations)))]
+        traffic = parts.traffic[int(random.integers(len(parts.traffic)))]
+        condition = parts.conditions[int(random.integers(len(parts.conditions)))]
 
         ids = [id for id in present[key] or () if id in parts.class_words]
         if parts.rare_class and times_named:

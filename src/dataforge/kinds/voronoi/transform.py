@@ -58,7 +58,7 @@ class StagedGroup(NamedTuple):
 
 class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
     def __init__(self, settings: Stylization, context: Context) -> None:
-        self._settings, self.seed = settings, context.seed, context.warn
+        self._settings, self.seed = settings, context.seed
         self._lanes = Lanes(context.device, context.threads)
         self._network = settings.weights.load()
         mixed = self._lanes.on_gpu if settings.precision is None else settings.precision == "mixed"
