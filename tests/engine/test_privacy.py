@@ -27,7 +27,7 @@ def watched(arguments):
     temporary, home = Path("t" * 80).absolute(), Path("home").absolute()
     temporary.mkdir(), home.mkdir()
     environment = os.environ | {
-        "PYTHONPATH": str(Path(__file__).parents[1] / "support/watchdog"),
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1] / "support/watchdog"), os.environ["PYTHONPATH"]]),
         "WATCHDOG_LOG": str(Path("sockets.log").absolute()),
         "TMPDIR": str(temporary),
         "HOME": str(home),
