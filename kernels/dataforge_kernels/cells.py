@@ -34,15 +34,16 @@ def _fill_cells(xs: np.ndarray, ys: np.ndarray, numbers: np.ndarray, cells: np.n
             for i in range(len(xs)):
                 if distances[i] < shortest:
                     central, shortest = i, distances[i]
-            # The difference of two squared distances is linear, so it is least at a corner.
+            # A rival is a site that beats the central one somewhere in the square. The difference of their squared
+            # distances is linear, so it is least at a corner, and `distances` now holds that least value.
             x, y, rivals = xs[central], ys[central], 0
             for i in range(len(xs)):
                 distances[i] -= shortest + _SQUARE * (abs(xs[i] - x) + abs(ys[i] - y))
                 rivals += distances[i] <= 0
             for pixel in range(_SQUARE**2):
                 least[pixel], winners[pixel] = np.inf, numbers[central]
-            for i in range(len(xs) if rivals > 1 else 0):
-                if distances[i] <= 0:
+            for i in range(len(xs)):
+                if rivals > 1 and distances[i] <= 0:  # a lone site has won the whole square already
                     x, y, number = xs[i] - left, ys[i] - top, numbers[i]
                     for pixel in range(_SQUARE**2):
                         distance = (x - pixel % _SQUARE) ** 2 + (y - pixel // _SQUARE) ** 2

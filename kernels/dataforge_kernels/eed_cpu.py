@@ -20,7 +20,7 @@ from dataforge_kernels.compiling import cached
 from dataforge_kernels.prefetching import prefetch
 
 _PIXELS_PER_THREAD = 1 << 16  # with fewer, waking a thread costs more than it saves
-_ALPHA = float32(0.49)
+_ALPHA = float32(0.49)  # of the stencil of Weickert, Welk and Wickert (2013), as the EED authors' program sets it
 
 Taps = tuple[float32, ...]
 
@@ -37,9 +37,10 @@ def diffuse(
     rim = len(taps) // 2 + 1
     current = np.pad(image, ((0, 0), (rim, rim), (rim, rim)), mode="symmetric")
     other = current.copy()
+    # Each thread takes a band of rows, and has its own few `rows` for what lies between the stages.
     count = max(1, min(threads, height * width // _PIXELS_PER_THREAD, height // (8 * rim)))
     edges = [height * band // count for band in range(count + 1)]
-    rows = [_aligned_zeros(3 * len(taps) + 17, width + 2 * rim + 16) for _ in range(count)]
+    rows = [_aligned_zeros(_RING + 3 * len(taps), width + 2 * rim + 16) for _ in range(count)]
     step = _compiled_step(len(taps))
     constants = tuple(taps.astype(float32)), float32(1 / kappa)
     with ThreadPoolExecutor(count - 1) if count > 1 else contextlib.nullcontext() as pool:
@@ -58,7 +59,8 @@ def _aligned_zeros(height: int, width: int) -> np.ndarray:
     """Each row starts a cache line, or every vector that is stored would straddle two."""
     width += -width % 16
     flat = np.zeros(height * width + 16, float32)
-    return flat[-flat.ctypes.data % 64 // 4 :][: height * width].reshape(height, width)
+    start = (-flat.ctypes.data % 64) // flat.itemsize
+    return flat[start : start + height * width].reshape(height, width)
 
 
 @functools.cache
@@ -73,12 +75,14 @@ _BLURRED, _WEIGHTS, _TENSOR, _RING = 0, 6, 14, 17
 
 @_row_loop
 def _mirror(index: int, length: int) -> int:
+    """The index within `length` that `index` reflects to, with the edge repeated."""
     index %= 2 * length
     return index if index < length else 2 * length - 1 - index
 
 
 @_row_loop
 def _mirror_ends(row: np.ndarray, rim: int, length: int) -> None:
+    """Fills the `rim` values before and after a row's own `length`."""
     for i in range(rim):
         row[i] = row[rim + _mirror(i - rim, length)]
         row[rim + length + i] = row[rim + _mirror(length + i, length)]
@@ -86,6 +90,7 @@ def _mirror_ends(row: np.ndarray, rim: int, length: int) -> None:
 
 @cached
 def _mirror_rows(u: np.ndarray, rim: int) -> None:
+    """Fills the rows of the rim above and below each channel."""
     height = u.shape[1] - 2 * rim
     for channel in range(3):
         for i in range(2 * rim):
@@ -106,6 +111,7 @@ def _blur_across(source: np.ndarray, target: np.ndarray, taps: Taps, count: int)
 
 @_row_loop
 def _blur_down(source: np.ndarray, first: int, target: np.ndarray, taps: Taps, count: int) -> None:
+    """One row of a vertical blur, of the rows of `source` from `first` on."""
     for x in range(uint64(count)):
         total = float32(0)
         for t in range(len(taps)):
@@ -115,6 +121,7 @@ def _blur_down(source: np.ndarray, first: int, target: np.ndarray, taps: Taps, c
 
 @_row_loop
 def _blur_ring(ring: np.ndarray, first: int, target: np.ndarray, taps: Taps, count: int) -> None:
+    """The same, for rows that are kept in a ring, each at its number modulo the taps."""
     start = uint64(first % len(taps))
     for x in range(uint64(count)):
         total = float32(0)
@@ -202,8 +209,10 @@ def _step(
     last = -2
     for position in range(first - radius, stop + radius + 1):
         corner = _mirror(position, height + 1)
+        # First the blurred colours, their structure tensor, and that blurred along the row.
         # Corner row i lies between the pixel rows i - 1 and i. Near a border, mirroring walks them backwards.
-        for y in range(corner - (corner != last + 1), corner + 1):
+        has_row_above = corner == last + 1
+        for y in range(corner if has_row_above else corner - 1, corner + 1):
             for channel in range(3):
                 _blur_down(u[channel], y + 1, tensor[0], taps, width + 2 * rim)
                 _blur_across(tensor[0], rows[_BLURRED + y % 2 * 3 + channel], taps, width + 2)
@@ -216,6 +225,7 @@ def _step(
             _mirror_ends(tensor[entry], radius, width + 1)
             _blur_across(tensor[entry], rows[_RING + entry * size + position % size], taps, width + 1)
 
+        # Then, `radius` rows behind: the tensor blurred downwards, its weights, and the new pixels.
         centre = position - radius
         if centre < first:
             continue
@@ -224,7 +234,9 @@ def _step(
         top, bottom = rows[_WEIGHTS + (centre - 1) % 2 * 4 :], rows[_WEIGHTS + centre % 2 * 4 :]
         _neighbour_weights(tensor, bottom, inverse_kappa, width + 1)
         y = rim + centre - 1
-        for channel in range(3 if centre > first else 0):
+        if centre == first:  # a row of pixels needs the corners below it too
+            continue
+        for channel in range(3):
             up, middle, down = u[channel, y - 1, radius:], u[channel, y, radius:], u[channel, y + 1, radius:]
             prefetch(target[channel, y + 1], 0, u.shape[2])
             _update(up, middle, down, target[channel, y, rim:], top, bottom, rate, momentum, width)

@@ -39,6 +39,7 @@ def columns_per_lane(taps: int) -> int:
 
 
 def compiler_options(taps: int) -> tuple[str, ...]:
+    """What NVRTC compiles the kernel with, for a Gaussian of so many `taps`."""
     return f"-DTAPS={taps}", f"-DCOLUMNS={columns_per_lane(taps)}"
 
 
@@ -104,7 +105,7 @@ def _mirrored_taps(taps: np.ndarray, length: int, spread: bool) -> np.ndarray:
 
 @functools.cache
 def compiled(taps: int) -> Any:
-    """CuPy compiles it for each GPU when it is first used there."""
+    """The kernels for a Gaussian of so many `taps`. CuPy compiles them for each GPU when they are first used there."""
     import cupy
 
     return cupy.RawModule(code=SOURCE.read_text(), options=compiler_options(taps))

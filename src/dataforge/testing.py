@@ -50,7 +50,10 @@ def check_kind(kind: Kind, *, smallest_side: int = 1) -> None:
         if kind.surveys != "images":  # else its result depends on the whole set
             for source, (image, label) in sources.items():
                 twin = apply(kind, image, label, key=first[source].key, device="cpu")
-                _require(np.array_equal(twin.image, first[source].image), "`apply` must give what the shards hold")
+                _require(
+                    np.array_equal(twin.image, first[source].image) and np.array_equal(twin.label, first[source].label),
+                    "`apply` must give what the shards hold",
+                )
 
         manifest = (folder / "first/manifest.json").read_text()
         paths = [folder, *kind.needed_paths()]

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import dataforge
 from dataforge.cli.flags import flag
 from dataforge.kinds.registry import KINDS
-from tests.helpers import generate, noise, photo, read, run, save, visible
+from dataforge.testing import check_kind
+from tests.helpers import generate, noise, photo, read, run, save
 
 SIZES = [(1, 1), (7, 5), (157, 93), (40, 64), (40, 64)]
 QUICK = {
@@ -45,30 +45,17 @@ def test_settings_are_frozen_and_travel_and_appear_in_the_help(kind):
     assert all(flag(name) in shown for name in kind.options())
 
 
-def test_a_sample_depends_on_seed_and_key_alone(kind, source):
-    generate(kind, **source)
-    generate(kind, **source, output="again")
-    generate(kind, **source, output="regrouped", shard_size=3, limit=4)
-    generate(kind, **source, output="reseeded", seed=1)
-    assert visible("again") == visible("out")
-    samples, reseeded = read(), read("reseeded")
-    for name, sample in read("regrouped").items():
-        assert np.array_equal(sample.image, samples[name].image)
-        assert sample.drawn == samples[name].drawn
-    assert np.array_equal(samples["2.png"].image, reseeded["2.png"].image) == (kind.name in DETERMINISTIC)
-    assert np.array_equal(samples["3.png"].image, samples["4.png"].image) == (kind.name in DETERMINISTIC)
+def test_it_keeps_the_contract(kind):
+    check_kind(kind)
 
 
-def test_sizes_and_json_fields_stay_and_memory_gives_the_same(kind, source):
+def test_sizes_and_labels_stay_and_only_some_kinds_draw(kind, source):
     generate(kind, **source, shard_size=5)
     samples = read()
-    assert len({tuple((name, type(value)) for name, value in one.drawn.items()) for one in samples.values()}) == 1
+    assert np.array_equal(samples["3.png"].image, samples["4.png"].image) == (kind.name in DETERMINISTIC)
     for number, size in enumerate(SIZES):
         stored = samples[f"{number}.png"]
-        twin = dataforge.apply(kind, photo(*size), noise(*size, 0, (), 4), key=stored.key, device="cpu")
         assert stored.image.shape == (size[1], size[0], 3)
-        assert np.array_equal(stored.image, twin.image)
-        assert np.array_equal(stored.label, twin.label)
         assert kind.name == "shuffle" or np.array_equal(stored.label, noise(*size, 0, (), 4))
 
 

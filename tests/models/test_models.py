@@ -8,7 +8,7 @@ import torch
 from dataforge.core.size import Size, fitted
 from dataforge.models.backbones import make_backbone
 from dataforge.models.checkpoint import load_model
-from dataforge.models.heads import cbr
+from dataforge.models.heads import conv_bn_relu
 from dataforge.models.inference import Inference, sliding
 from dataforge.models.segmenter import WHOLE, Architecture, fuse, make_segmenter
 from tests.helpers import FIXTURES
@@ -48,7 +48,7 @@ def test_any_image_gets_logits_of_its_size(name, two):
 
 @pytest.mark.parametrize("size", [(64, 128), (37, 50), (5, 9)])
 def test_the_cpus_dilated_depthwise_convolution_equals_pytorchs(size):
-    layer, maps = cbr(4, 4, 3, rate=12, groups=4)[0], torch.rand(2, 4, *size)
+    layer, maps = conv_bn_relu(4, 4, 3, rate=12, groups=4)[0], torch.rand(2, 4, *size)
     assert torch.allclose(layer(maps), torch.nn.Conv2d.forward(layer, maps), atol=1e-5)
 
 

@@ -14,7 +14,7 @@ from dataforge.core.size import Size
 from dataforge.models import inference, segmenter
 from dataforge.shards.reader import ShardSet
 from dataforge.training.adaptation.features import ClassDistributions, FeatureDistance, shrunk
-from dataforge.training.adaptation.methods import METHODS, adaptation_recipe
+from dataforge.training.adaptation.methods import METHODS, adaptation_hyperparameters
 from dataforge.training.adaptation.mixing import class_mix_mask, masked, strongly_augmented
 from dataforge.training.adaptation.sampling import RareClassCrops, TargetCrops
 from dataforge.training.adaptation.teacher import Teacher, most_varied_crop, pseudo_labels
@@ -167,9 +167,14 @@ def test_sepico_crops_where_the_classes_are():
 )
 def test_sizes_are_the_papers_and_follow_the_crop(small_sets, method, crop, sizes):
     options, sets = TrainOptions(data="x", output="y", crop=crop), [with_layout(small_sets(), "gta5")]
-    recipe, target = adaptation_recipe(METHODS[method], options, sets, sets)
-    assert (recipe.augmentation.crop, recipe.augmentation.box, target.box, recipe.inference.window) == sizes
-    assert recipe.inference.box == target.box
+    hyperparameters, target = adaptation_hyperparameters(METHODS[method], options, sets, sets)
+    assert (
+        hyperparameters.augmentation.crop,
+        hyperparameters.augmentation.box,
+        target.box,
+        hyperparameters.inference.window,
+    ) == sizes
+    assert hyperparameters.inference.box == target.box
 
 
 @pytest.mark.parametrize("device", REAL_DEVICES)

@@ -21,9 +21,10 @@ from dataforge.models.segmenter import Architecture, Term, make_segmenter
 from dataforge.shards.reader import ShardSet
 from dataforge.system.progress import Progress
 from dataforge.training import colour
-from dataforge.training import hyperparameters as recipe
+from dataforge.training import hyperparameters as hyperparameters
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.options import TrainOptions
+from dataforge.training.run_folder import RunFolder
 from dataforge.training.samples import shuffled_index
 from dataforge.training.supervised import cross_entropy
 from tests.helpers import REAL_DEVICES, generate, in_processes, labelled_folder, noise, photo, run, save
@@ -44,10 +45,12 @@ def test_cross_entropy_divides_by_all_pixels():
 
 def test_default_recipes_are_the_papers(small_sets, monkeypatch):
     def of(model):
-        return recipe.supervised_recipe(TrainOptions(data="x", output="y", model=model), [ShardSet(small_sets())])
+        return hyperparameters.supervised_hyperparameters(
+            TrainOptions(data="x", output="y", model=model), [ShardSet(small_sets())]
+        )
 
     assert of("deeplabv3plus-r50").augmentation.crop == of("deeplabv3plus-r50").inference.window == (106, 64)
-    monkeypatch.setattr(recipe, "typical_size", lambda sets: Size(2048, 1024))
+    monkeypatch.setattr(hyperparameters, "typical_size", lambda sets: Size(2048, 1024))
     deeplab, segformer = of("deeplabv3plus-r50"), of("segformer-b1")
     assert (deeplab.augmentation.crop, deeplab.steps, deeplab.batch_size) == ((1024, 512), 240_000, 2)
     assert (deeplab.inference.window, segformer.inference.stride) == (None, (768, 768))
@@ -246,3 +249,15 @@ def test_a_compiled_run_equals_a_plain_one(small_sets, monkeypatch):
         train(small_sets(), compile=True, **options).read_bytes()
         == train(small_sets(), "plain", **options).read_bytes()
     )
+
+
+def test_a_state_of_the_first_release_resumes_under_todays_names():
+    Path("run").mkdir()
+    settings = {"method": {"teacher_memory": 0.999}}
+    torch.save(
+        {"format_version": 1, "settings": settings, "step": 3, "objective": {"judge.scales.0": 1}}, "run/state.pt"
+    )
+    run = RunFolder("run", "model.safetensors", {"method": {"ema_decay": 0.999}, "hashes": {}}, False, True)
+    objective = mock.Mock()
+    assert run.restore({"objective": objective}) == 3
+    objective.load_state_dict.assert_called_once_with({"loss_network.scales.0": 1})

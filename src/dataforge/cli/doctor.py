@@ -22,7 +22,7 @@ def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
     else:
         show(", ".join(f"{name} {version or 'missing'}" for name, version in found["versions"].items()))
         show(found["system"])
-        vectors = f"{found['vector_bits']}-bit vectors" + " and bfloat16" * found["bfloat16"]
+        vectors = f"{found['vector_bits']}-bit vectors{' and bfloat16' if found['bfloat16'] else ''}"
         show(f"CPU: {counted(found['cores'], 'core')} with {vectors}, {decimal(found['memory'])} of memory")
         show(f"GPU: {'; '.join(found['gpus'])}. {found['usable_gpus']} usable" if found["gpus"] else "GPU: none")
         driver = f"the driver runs up to {found['driver_cuda']}" if found["driver_cuda"] else "no NVIDIA driver"

@@ -7,11 +7,12 @@ from dataforge.core.wording import as_text
 
 
 def show(line: str) -> None:
+    """Prints a line of results."""
     print(as_text(line))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
-    """Never cuts a value short, whatever the terminal's width."""
+    """Prints aligned columns, of which the first `text_columns` are flush left. No value is ever cut short."""
     cells = [[as_text(str(cell)) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells)]
     for row in cells:

@@ -25,7 +25,7 @@ class IncompleteError(DataforgeError):
 
 
 class StorageError(DataforgeError):
-    """A disk or a server keeps failing, or refuses. That is never a sample's fault."""
+    """A disk or a server keeps failing, or has `denied` access. That is never a sample's fault."""
 
     def __init__(self, message: str, denied: bool = False) -> None:
         super().__init__(message)

@@ -21,5 +21,6 @@ def content_digest(*files: bytes) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """A file's SHA-256, in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -69,16 +69,16 @@ class GenerateKeywords(TypedDict, total=False):
     precision: Literal["float32", "mixed"] | None
     """voronoi: mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."""
     preset: Literal["mild", "strong"]
-    """eed: Sets the next three options."""
+    """eed: Sets `kappa`, `kernel_size` and `sigma` as in the paper."""
     kappa: float | None
-    """eed: Contrast parameter: 1/15 mild, 1/10 strong."""
+    """eed: The contrast above which edges stay: 1/15 if mild, 1/10 if strong."""
     kernel_size: int | None
-    """eed: Taps of the Gaussian, odd: 5 mild, 9 strong."""
+    """eed: The Gaussian's odd width in pixels: 5 if mild, 9 if strong."""
     sigma: float | None
-    """eed: Of the Gaussian: 2.236 mild, 3 strong."""
+    """eed: The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong."""
     steps: int
-    """eed: The diffusion time, in the paper's steps of 0.2. diffusion: Of DDIM's schedule. `strength` of them are
-    run."""
+    """eed: The diffusion time, in the paper's steps of 0.2. diffusion: The steps of DDIM's schedule, of which the share
+    `strength` is run."""
     solver: Literal["fast", "explicit"]
     """eed: fast reaches the same time in a fifth of the steps."""
     corruption: Literal["contrast", "noise", "noise-low-contrast", "low-pass", "high-pass", "phase-noise"] | Sequence[Literal["contrast", "noise", "noise-low-contrast", "low-pass", "high-pass", "phase-noise"]]
@@ -98,7 +98,7 @@ class GenerateKeywords(TypedDict, total=False):
     strength: float
     """diffusion: How much of the image is replaced by noise."""
     guidance: float
-    """diffusion: Classifier-free guidance; 1 turns it off."""
+    """diffusion: The scale of classifier-free guidance. 1 turns it off."""
     locations: Literal["base", "extended"]
     """diffusion: Europe and Germany, or also the USA, China and India."""
     conditions: bool

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Size(NamedTuple):
+    """Width and height, in pixels."""
+
     width: int
     height: int
 
@@ -18,4 +20,5 @@ def fitted(size: Size, box: Size, factor: float = 1) -> Size:
 
 
 def with_shorter_side(size: Size, side: int) -> Size:
+    """`size` scaled so that its shorter side is `side`, rounded down."""
     return Size(size.width * side // min(size), size.height * side // min(size))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 
 def counted(count: int, noun: str) -> str:
+    """Such as "1 shard" or "2 shards"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 

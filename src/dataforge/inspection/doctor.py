@@ -8,19 +8,22 @@ from typing import Any
 from dataforge.core.errors import DataforgeError
 from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.core.version import __version__
+from dataforge.engine.options import checked_kind
 from dataforge.kinds.base import Context, Kind
 from dataforge.kinds.checks import Check, small_picture
 from dataforge.kinds.diffusion.settings import Diffusion
-from dataforge.kinds.registry import KINDS
+from dataforge.kinds.registry import GROUP, KINDS, kind_names
+from dataforge.settings import REQUIRED
+from dataforge.system.extras import EXTRAS, how_to_install, missing_modules
 from dataforge.system.gpus import cupy_problem, dotted, find_gpus, installed_cupy, nvidia_driver
 from dataforge.system.machine import usable_cores, usable_memory
+from dataforge.system.plugins import plugin_names
 
 _LIBRARIES = ("torch", "torchvision", "numpy", "numba", "ray", "pillow", "diffusers", "transformers")
-_STORAGE_EXTRAS = {"s3": "s3fs", "gs": "gcsfs"}
 
 
 def diagnose() -> dict[str, Any]:
-    """Downloads nothing, and names neither the user nor the machine."""
+    """All that `doctor` prints. It downloads nothing of dataforge's own, and names neither the user nor the machine."""
     import torch
     from dataforge_kernels import vectors
 
@@ -29,7 +32,15 @@ def diagnose() -> dict[str, Any]:
     if gpus.usable and (problem := cupy_problem()):
         advice.append(f"On a GPU, `kind='eed'` needs CuPy. {problem}")
     devices = ["cpu", *(f"cuda:{index}" for index in range(gpus.usable))]
-    checks = [_checked(kind(), device) for kind in KINDS.values() for device in (devices if kind.uses_gpu else ["cpu"])]
+    checks = [check for name in kind_names() for check in _checks_of(name, devices)]
+    for extra in ("diffusion", "train"):
+        if missing_modules(extra):
+            advice.append(f"The extra '{extra}' is not installed. {how_to_install(extra)}")
+    advice += [
+        f"The plug-in '{name}' is not used: a built-in kind has that name."
+        for name in plugin_names(GROUP)
+        if name in KINDS
+    ]
     return {
         "versions": {"dataforge": __version__, "python": platform.python_version()}
         | {name: _version(name) for name in _LIBRARIES},
@@ -44,7 +55,7 @@ def diagnose() -> dict[str, Any]:
         "usable_gpus": gpus.usable,
         "extras": {
             "cuda12 or cuda13": ", ".join(f"{name} {_version(name)}" for name in installed_cupy()) or None,
-            **{extra: _version(name) and f"{name} {_version(name)}" for extra, name in _STORAGE_EXTRAS.items()},
+            **{extra: None if missing_modules(extra) else "installed" for extra in EXTRAS},
         },
         "checks": checks,
         "advice": advice,
@@ -58,10 +69,23 @@ def _version(distribution: str) -> str | None:
         return None
 
 
-def _checked(kind: Kind, device: str) -> dict[str, Any]:
+def _checks_of(name: str, devices: list[str]) -> list[dict[str, Any]]:
+    """One for each device that the kind uses. None if it lacks its extra, or an option that only the user can give."""
+    try:
+        kind = checked_kind(name)
+    except DataforgeError as error:
+        return [{"kind": name, "device": "cpu", "passed": False, "result": str(error), "seconds": 0}]
+    if any(option.default is REQUIRED for option in kind.options().values()):
+        return []
+    if kind is Diffusion and missing_modules("diffusion"):
+        return []
+    return [_checked(kind, device) for device in (devices if kind.uses_gpu else ["cpu"])]
+
+
+def _checked(kind: type[Kind], device: str) -> dict[str, Any]:
     began = time.perf_counter()
     try:
-        checks = _run_checks(kind, Context(0, device, usable_cores(), ()))
+        checks = _run_checks(kind(), Context(0, device, usable_cores(), ()))
         worst = min(checks, key=lambda check: (check.passed, check.decibels), default=None)
         # Most references are the CPU's own result, and to equal that proves only that it runs.
         trivial = worst is None or (device == "cpu" and worst.decibels == float("inf"))

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Check:
+    """How well a result agrees with its reference, and the `least` agreement that passes."""
+
     name: str
     decibels: float  # the peak signal-to-noise ratio, or NaN
     least: float
@@ -20,6 +22,7 @@ class Check:
     def compare(
         cls, name: str, found: "np.ndarray", expected: "np.ndarray", least: float, peak: float = 255
     ) -> "Check":
+        """Measures `found` against `expected`, whose values reach up to `peak`."""
         error = float(((found.astype(float) - expected) ** 2).mean())
         return cls(name, -10 * math.log10(error / peak**2) if error else math.inf, least)
 
@@ -35,7 +38,7 @@ class Check:
 
 
 def small_picture(number: int = 0, width: int = 101, height: int = 67) -> "np.ndarray":
-    """uint8 H x W x 3, from the built-in sample. Odd sides try the edges too."""
+    """A scene of the built-in sample, as uint8 H x W x 3. Its odd sides try the edges too."""
     import numpy as np
     from PIL import Image
 

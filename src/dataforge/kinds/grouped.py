@@ -16,11 +16,18 @@ _LARGEST_BATCH = 64
 
 
 class Group(NamedTuple):
+    """Samples of a batch that are rendered at once."""
+
     indices: list[int]  # in the batch
     staged: Any
 
 
 class GroupedTransform(Transform, Generic[P, S]):
+    """A transform that divides each batch into groups, such as of one size, and renders a group at a time.
+
+    A subclass writes `group_key`, `stage` and `apply_group`, and takes all its draws from `self.seed`.
+    """
+
     seed = 0
 
     def with_seed(self, seed: int) -> Transform:

@@ -1,5 +1,6 @@
 """A kind applied to one array, without shards or Ray."""
 
+import dataclasses
 import functools
 import numbers
 import secrets
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dataforge.core.classes import coloured
+from dataforge.core.classes import LabelClass, coloured
 from dataforge.core.errors import UsageError
 from dataforge.core.hashing import content_digest
 from dataforge.core.sample import DatasetInfo, Sample
@@ -30,10 +31,14 @@ def apply(
     classes: tuple[str, ...] = (),
     **options: Any,
 ) -> Sample:
-    """The twin of `image` (uint8, H x W x 3) and `label` (uint8, H x W), with what was drawn for it.
+    """Makes the twin of one `image` (uint8, H x W x 3) and its `label` (uint8, H x W), without shards or Ray.
 
-    The draws depend on `seed` and `key` alone, so a sample's key gives the same twin as in its shards. Without a key,
-    a hash of the image stands for it. With `seed=None`, every call draws afresh.
+    The draws depend on `seed` and `key` alone, so a sample's key gives the same twin as in its shards. Without a key, a
+    hash of the image stands for it. With `seed=None`, every call draws afresh. Weights stay loaded between calls.
+
+    Example:
+        twin = dataforge.apply("shuffle", image, label, n=64)
+        twin.image, twin.label, twin.drawn["sites"]
     """
     if seed is not None and (isinstance(seed, bool) or not isinstance(seed, numbers.Integral)):
         raise UsageError(f"The seed must be a whole number or None, not {seed!r}.")
@@ -57,7 +62,7 @@ def apply(
     sample = Sample(key, image, label)
     settings, planned = lifecycle.planned(settings, dataset, seed, lambda: {key: settings.survey(sample)})
     sample = sample.replace(planned=planned.get(key))
-    transform = _seeded(settings, seed, device, dataset.classes)
+    transform = _transform_for(settings, seed, device, dataset.classes)
     (twin,) = transform.apply(transform.collate([transform.prepare(sample)]), [settings.variant])
     return lifecycle.checked(settings, twin, key, label is not None)
 
@@ -67,18 +72,25 @@ def _resolved(kind: Kind, dataset: DatasetInfo) -> Kind:
     return kind.resolve(dataset)
 
 
-def _seeded(kind: Kind, seed: int, device: Device, classes: Any) -> Transform:
-    latest = _latest(kind, device, classes)
-    for loaded_seed, loaded in latest[:1]:
-        if transform := loaded if loaded_seed == seed else loaded.with_seed(seed):
-            return transform
-    chosen = "cuda" if kind.uses_gpu and usable_gpus(device) else "cpu"
-    transform = lifecycle.load(kind, Context(seed, chosen, usable_cores(), classes))
-    latest[:] = [(seed, transform)]
-    return transform
+@dataclasses.dataclass
+class _Loaded:
+    """The transform that was last loaded for some settings, and the seed that it was loaded with."""
+
+    transform: Transform | None = None
+    seed: int = 0
 
 
 @functools.lru_cache(maxsize=2)
-def _latest(kind: Kind, device: Device, classes: Any) -> list[tuple[int, Transform]]:
-    """A slot for the transform that was last loaded, with its seed."""
-    return []
+def _loaded(kind: Kind, device: Device, classes: tuple[LabelClass, ...]) -> _Loaded:
+    return _Loaded()
+
+
+def _transform_for(kind: Kind, seed: int, device: Device, classes: tuple[LabelClass, ...]) -> Transform:
+    """Loads the kind only if no earlier call's transform will serve."""
+    last = _loaded(kind, device, classes)
+    if last.transform and (transform := last.transform if last.seed == seed else last.transform.with_seed(seed)):
+        return transform
+    chosen = "cuda" if kind.uses_gpu and usable_gpus(device) else "cpu"
+    transform = lifecycle.load(kind, Context(seed, chosen, usable_cores(), classes))
+    last.transform, last.seed = transform, seed
+    return transform

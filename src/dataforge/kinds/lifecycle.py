@@ -1,10 +1,4 @@
-"""The life of a kind, as shards, `apply` and `eval` all live it.
-
-once, before any work:   resolve -> survey each sample -> plan          `Kind.resolve`, `planned`
-once per worker:         load -> on a GPU, check against the CPU        `load`
-per batch:               prepare each sample -> collate -> apply        `Transform`
-    per result:              check that it is a sample                      `checked`
-"""
+"""The steps of a kind's life that shards, `apply` and `eval` share. `base` gives their order."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

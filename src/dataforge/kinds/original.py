@@ -7,7 +7,11 @@ from dataforge.kinds.base import Context, Kind, Transform
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Original(Kind):
-    """The dataset as it is, with labels as train ids."""
+    """The dataset as it is, with labels as train ids.
+
+    Example:
+        dataforge.generate(dataforge.Original(), "cityscapes/", "out/val", split="val")
+    """
 
     name = "original"
     uses_gpu = False

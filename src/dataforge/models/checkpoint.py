@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass(frozen=True)
 class ModelCard:
+    """What a model's file says besides its weights."""
+
     architecture: Architecture
     inference: Inference
     classes: list[str]
@@ -31,6 +33,7 @@ class ModelCard:
 
 
 def model_file(segmenter: Segmenter, card: ModelCard) -> bytes:
+    """The bytes of `model.safetensors`."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in segmenter.state_dict().items()}
     fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(card), "checksum": _checksum(tensors)}
     return save(tensors, {"dataforge": json.dumps(fields)})
@@ -44,6 +47,7 @@ def _checksum(tensors: dict[str, Tensor]) -> int:
 
 
 def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
+    """The segmenter, in eval mode, and its card. Raises `UsageError` if the file is damaged or is no such model."""
     try:
         with safe_open(path, "pt") as file:
             fields = json.loads((file.metadata() or {})["dataforge"])

@@ -14,8 +14,12 @@ from dataforge.models.backbones import ResNet, make_backbone
 from dataforge.models.inference import sliding
 from dataforge.ops.resizing import resized
 
+# ImageNet's, in grey levels.
 MEAN = (123.675, 116.28, 103.53)
 DEVIATION = (58.395, 57.12, 57.375)
+
+_AUXILIARY_WEIGHT = 0.4  # as in mmsegmentation's DeepLabV3+
+_DETAIL_WEIGHT = 0.1  # lambda_d in HRDA
 
 Window = tuple[slice, slice]
 WHOLE: Window = slice(None), slice(None)
@@ -23,6 +27,8 @@ WHOLE: Window = slice(None), slice(None)
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
+    """All that is needed to build a segmenter. `name` is one of `MODEL_NAMES`."""
+
     name: str
     classes: int
     two_resolutions: bool = False
@@ -38,6 +44,8 @@ class Term(NamedTuple):
 
 
 class Normalise(nn.Module):
+    """Takes N x 3 x H x W grey levels to the range that a backbone expects."""
+
     mean: Tensor
     deviation: Tensor
 
@@ -51,7 +59,7 @@ class Normalise(nn.Module):
 
 
 class Segmenter(nn.Module):
-    """Takes N x 3 x H x W grey levels, 0..255, as floats."""
+    """A segmentation network. It takes N x 3 x H x W grey levels, 0..255, as floats."""
 
     def __init__(self, architecture: Architecture, pretrained: bool = False) -> None:
         super().__init__()
@@ -71,10 +79,11 @@ class Segmenter(nn.Module):
         return self.normalise(image)
 
     def training_terms(self, image: Tensor, random: np.random.Generator) -> tuple[list[Term], list[Tensor]]:
+        """The cross-entropies to train on, and the backbone's features for any further loss."""
         features = self.backbone(self.backbone_input(image))
         terms = [Term(1, self.head(features))]
         if self.auxiliary:
-            terms.append(Term(0.4, self.auxiliary(features)))
+            terms.append(Term(_AUXILIARY_WEIGHT, self.auxiliary(features)))
         return terms, features
 
     def _head(self, light: bool = False) -> nn.Module:
@@ -114,12 +123,13 @@ class TwoResolutions(Segmenter):
 
     def training_terms(self, image: Tensor, random: np.random.Generator) -> tuple[list[Term], list[Tensor]]:
         height, width = image.shape[2:]
+        # A corner at a multiple of 8, so that the window is aligned with the cells of the context.
         top, left = (8 * int(random.integers(length // 16 + 1)) for length in (height, width))
         window = slice(top, top + height // 2), slice(left, left + width // 2)
         features = self.backbone(self.backbone_input(image))
         detail = super().forward(image[:, :, *window])
         fused = fuse(self.head(features), self.attention(features).sigmoid(), detail, window, (height, width))
-        return [Term(0.9, fused), Term(0.1, detail, window)], features
+        return [Term(1 - _DETAIL_WEIGHT, fused), Term(_DETAIL_WEIGHT, detail, window)], features
 
 
 def fuse(context: Tensor, attention: Tensor, detail: Tensor, window: Window, size: tuple[int, int]) -> Tensor:
@@ -143,4 +153,5 @@ def fuse(context: Tensor, attention: Tensor, detail: Tensor, window: Window, siz
 
 
 def make_segmenter(architecture: Architecture, pretrained: bool = False) -> Segmenter:
+    """Builds the network. With `pretrained`, its backbone has ImageNet weights."""
     return (TwoResolutions if architecture.two_resolutions else Segmenter)(architecture, pretrained)

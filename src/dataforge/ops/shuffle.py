@@ -25,12 +25,15 @@ class Plan(NamedTuple):
 
 
 class Draw(NamedTuple):
+    """One image's cells, and where each takes its pixels from."""
+
     sites: np.ndarray  # n x 2, as x and y
     shifts: np.ndarray  # n x 2. Each keeps its cell's box inside the image
     runs: Plan  # of this image alone. They come with the draw, since the shifts depend on the cells' boxes
 
 
 def draw(random: np.random.Generator, size: Size, n: int) -> Draw:
+    """Draws `n` cells, and for each a shift that is uniform among those that keep it inside the image."""
     sites = draw_sites(random, size, n)
     cells, boxes = _row_runs(cell_map(sites, *size))
     order = np.argsort(cells, kind="stable")
@@ -55,7 +58,7 @@ def _row_runs(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def plan(draws: Sequence[Draw]) -> Plan:
-    """For a batch of images of one size."""
+    """Joins the draws of a batch of images of one size."""
     return Plan(*(np.concatenate(parts) for parts in zip(*(one.runs for one in draws))))
 
 

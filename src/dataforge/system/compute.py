@@ -16,6 +16,8 @@ from dataforge.system.machine import Device, usable_cores
 
 @dataclasses.dataclass(frozen=True)
 class Compute:
+    """Where this process computes, and its place among the others."""
+
     device: torch.device
     dtype: torch.dtype  # of autocast
     rank: int
@@ -24,6 +26,7 @@ class Compute:
 
     @property
     def leads(self) -> bool:
+        """Whether this is the process that reports and writes."""
         return self.rank == 0
 
     @property
@@ -32,6 +35,7 @@ class Compute:
         return min(self.cores - 1, 16) if self.device.type == "cuda" else self.cores // 8
 
     def autocast(self) -> contextlib.AbstractContextManager[object]:
+        """A context in which forward passes have the chosen precision."""
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
 
@@ -42,6 +46,7 @@ def is_leader() -> bool:
 
 @contextlib.contextmanager
 def computing(device: Device, precision: Literal["mixed", "float32"]) -> Iterator[Compute]:
+    """Chooses the device and precision, and joins torchrun's other processes if there are any."""
     gpus, local_rank = usable_gpus(device), int(os.environ.get("LOCAL_RANK", 0))
     if gpus and local_rank >= gpus:
         raise UsageError(f"torchrun started more processes than this node's {gpus} GPUs. Lower --nproc-per-node.")
@@ -68,14 +73,14 @@ def computing(device: Device, precision: Literal["mixed", "float32"]) -> Iterato
 
 
 def summed(values: Tensor) -> Tensor:
-    """Over all processes, in place."""
+    """Sums `values` over all processes, in place."""
     if _joined():
         distributed.all_reduce(values)
     return values
 
 
 def average(tensors: Sequence[Tensor]) -> None:
-    """Over all processes, in place and in one message."""
+    """Averages each of `tensors` over all processes, in place and in one message."""
     if _joined():
         flat = summed(torch.cat([tensor.flatten() for tensor in tensors])).div_(distributed.get_world_size())
         for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors])):

@@ -19,6 +19,7 @@ def missing_modules(extra: str) -> list[str]:
 
 
 def how_to_install(extra: str) -> str:
+    """The remedy for a missing extra, to end a message."""
     return f'In dataforge\'s folder, run: pip install ".[{extra}]"'
 
 

@@ -20,6 +20,8 @@ Version = tuple[int, int]
 
 
 class Card(NamedTuple):
+    """One GPU."""
+
     name: str
     capability: Version
 
@@ -36,6 +38,8 @@ class Driver(NamedTuple):
 
 
 class Gpus(NamedTuple):
+    """How many GPUs PyTorch can compute on."""
+
     usable: int
     problem: str | None = None  # why a card cannot be used, and what to do about it
 
@@ -54,7 +58,7 @@ def usable_gpus(device: Device) -> int:
 
 @functools.cache
 def find_gpus() -> Gpus:
-    """Takes no memory on any GPU, so that workers have all of it."""
+    """Counts the usable GPUs. It takes no memory on any, so that workers have all of it."""
     driver = nvidia_driver()
     # Importing PyTorch to ask takes a second. On Linux it needs NVIDIA's driver, or AMD's or WSL's device.
     elsewhere = "torch" in sys.modules or sys.platform != "linux" or any(map(os.path.exists, ("/dev/kfd", "/dev/dxg")))
@@ -84,7 +88,7 @@ os.register_at_fork(after_in_child=find_gpus.cache_clear)  # CUDA does not survi
 
 
 def nvidia_driver() -> Driver | None:
-    """None without the driver, or without a card that this process may see."""
+    """Asks NVIDIA's driver. Gives None without one, or without a card that this process may see."""
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -164,9 +168,10 @@ def cupy_problem() -> str | None:
 
 
 def installed_cupy() -> list[str]:
-    """The distributions' names, which tell the CUDA that each is for."""
+    """The names of CuPy's installed distributions, which tell the CUDA that each is for."""
     return sorted({one.name for one in importlib.metadata.distributions() if str(one.name).startswith("cupy")})
 
 
 def dotted(version: Version) -> str:
+    """Such as "12.6"."""
     return "{}.{}".format(*version)

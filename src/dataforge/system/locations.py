@@ -10,4 +10,5 @@ STATE_FOLDER = ".dataforge"
 
 
 def cache_folder(name: str) -> Path:
+    """The subfolder `name` of DATAFORGE_CACHE, or of the user's cache. It is not created."""
     return Path(os.environ.get("DATAFORGE_CACHE") or platformdirs.user_cache_dir("dataforge")) / name

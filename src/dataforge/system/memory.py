@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def tune_process() -> None:
-    """For processes that are ours alone."""
+    """Makes allocating and collecting cheaper. This is only for processes that are dataforge's alone."""
     _keep_freed_memory()
     # Walking PyTorch's and timm's objects takes half a second while they are imported, and a second at exit.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
@@ -39,7 +39,7 @@ def _keep_freed_memory() -> None:
 
 
 def release_memory() -> None:
-    """Between jobs. PyTorch keeps freed GPU memory by stream, and the next job has other streams."""
+    """Frees what the last job held. PyTorch keeps freed GPU memory by stream, and the next job has other streams."""
     gc.collect()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.empty_cache()
@@ -47,7 +47,7 @@ def release_memory() -> None:
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """For building millions of records. They hold no cycles, but the collector would walk them again and again."""
+    """Pauses garbage collection while millions of records are built. They hold no cycles to collect."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -35,7 +35,7 @@ def remove_leftovers(folder: Path) -> None:
 
 
 def output_folder(path: str | Path, option: str = "`output`") -> Path:
-    """Creates the folder, and makes sure that it can be written to."""
+    """Creates the folder, and makes sure that it can be written to. `option` names it in the error."""
     if "://" in str(path):
         raise UsageError(f"{option} {path} must be a folder on a disk.")
     folder = Path(path).expanduser()
@@ -51,5 +51,6 @@ def output_folder(path: str | Path, option: str = "`output`") -> Path:
 
 
 def flush_to_disk(path: Path) -> None:
+    """Waits until the file would outlast a power cut."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())

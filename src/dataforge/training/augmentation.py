@@ -14,6 +14,7 @@ from dataforge.imaging.labels import pixels_per_id
 from dataforge.models.segmenter import MEAN
 from dataforge.training import colour
 
+# Both as in mmsegmentation's RandomCrop.
 TRIES = 10
 _LARGEST_SHARE = 0.75
 
@@ -26,6 +27,8 @@ def is_balanced(counts: dict[int, int]) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
+    """How a training crop is made: scaled by a factor within `zoom`, cut, flipped and perhaps recoloured."""
+
     crop: Size
     box: Size | None = None  # images are scaled to fit in this; None is each image's own size
     zoom: tuple[float, float] = (1, 1)
@@ -46,15 +49,11 @@ class Augmentation:
         original = size_of(image)
         size = fitted(original, self.box or original, random.uniform(*self.zoom))
         label = resize_label(label, size)
-        width, height = min(size.width, self.crop.width), min(size.height, self.crop.height)
         for _ in range(1 + TRIES):
-            for _ in range(1 + TRIES):
-                left, top = random.integers((size.width - width + 1, size.height - height + 1)).tolist()
-                counts = pixels_per_id(cut := label[top : top + height, left : left + width])
-                if not self.balanced or is_balanced(counts):
-                    break
+            left, top, cut, counts = self._balanced_crop(label, random)
             if accept(counts):
                 break
+        width, height = size_of(cut)
 
         # Only the crop is resampled, and without antialiasing, as in the papers' code.
         extent = np.array([left, top, left + width, top + height]) * np.tile(np.divide(original, size), 2)
@@ -71,8 +70,23 @@ class Augmentation:
         rim = 0, self.crop.width - width, 0, self.crop.height - height
         return padded, torch.nn.functional.pad(ids, rim, value=IGNORE)
 
+    def _balanced_crop(
+        self, label: np.ndarray, random: np.random.Generator
+    ) -> tuple[int, int, np.ndarray, dict[int, int]]:
+        """Its left, its top, its part of `label`, and that part's pixels of each class."""
+        size = size_of(label)
+        width, height = min(size.width, self.crop.width), min(size.height, self.crop.height)
+        for _ in range(1 + TRIES):
+            left, top = random.integers((size.width - width + 1, size.height - height + 1)).tolist()
+            cut = label[top : top + height, left : left + width]
+            counts = pixels_per_id(cut)
+            if not self.balanced or is_balanced(counts):
+                break
+        return left, top, cut, counts
+
 
 def _distorted(image: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
+    """mmsegmentation's PhotoMetricDistortion, with its default ranges. The contrast changes second or last."""
     changes = [
         (colour.brighten, random.uniform(-32, 32)),
         (colour.scale_saturation, random.uniform(0.5, 1.5)),

@@ -5,11 +5,12 @@ from torchvision.transforms.v2 import functional as transforms
 
 
 def brighten(image: Tensor, levels: float) -> Tensor:
+    """Adds `levels` to every channel."""
     return (image + levels).clamp_(0, 255)
 
 
 def scale_contrast(image: Tensor, factor: float) -> Tensor:
-    """A plain product, as in the papers' code."""
+    """Multiplies every value, as the papers' code does."""
     return (image * factor).clamp_(0, 255)
 
 
@@ -21,4 +22,5 @@ def scale_saturation(image: Tensor, factor: float) -> Tensor:
 
 
 def turn_hue(image: Tensor, turns: float) -> Tensor:
+    """Turns the H of HSV by this share of the circle, from -0.5 to 0.5."""
     return transforms.adjust_hue(image / 255, turns).mul_(255)

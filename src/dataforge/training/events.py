@@ -12,7 +12,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 
 class EventLog:
-    """Hides whatever earlier logs in `folder` hold from step `first` on."""
+    """A new log in `folder`, which hides whatever earlier ones there hold from step `first` on."""
 
     def __init__(self, folder: Path, first: int) -> None:
         folder.mkdir(exist_ok=True)

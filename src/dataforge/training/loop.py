@@ -35,7 +35,8 @@ class Objective(nn.Module, abc.ABC):
     samples: Dataset[Batch]  # endless: sample number n is the same whenever it is asked for
 
     @abc.abstractmethod
-    def make_optimizer(self) -> torch.optim.Optimizer: ...
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        """The optimiser of all that is trained, with each group's highest learning rate."""
 
     @abc.abstractmethod
     def rate_factor(self, step: int) -> float:
@@ -50,56 +51,34 @@ class Objective(nn.Module, abc.ABC):
         """The file that users take from the run."""
 
     def validate(self) -> dict[str, float]:
+        """Scores by name, for the log."""
         return {}
 
 
 def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute: Compute, progress: Progress) -> None:
+    """Trains from wherever `run` has got to, with checkpoints, logs and validations on the way."""
     objective.to(compute.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimizer = objective.make_optimizer()
-    rates = [group["lr"] for group in optimizer.param_groups]
-    scaler = torch.amp.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
-    stateful: dict[str, Any] = {"objective": objective, "optimizer": optimizer, "scaler": scaler}
+    stepper = _Stepper(objective, compute)
+    stateful: dict[str, Any] = {"objective": objective, "optimizer": stepper.optimizer, "scaler": stepper.scaler}
     first = run.restore(stateful)
     if first:
         log.info(f"Resuming {run.path} after step {first} of {objective.steps}.")
     if first == objective.steps and compute.leads:
         run.export(objective.export(first))
 
-    trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     saved_at, detail = time.monotonic(), ""
-    recent: dict[str, list[Tensor]] = {}
     progress.begin(objective.steps, "steps", first)
     with run.logging(first) as record, torch.backends.cudnn.flags(enabled=True, benchmark=True):
         for step, batch in enumerate(_batches(objective, first, options, compute), first):
-            random = generator(options.seed, "step", step, compute.rank)
-            torch.manual_seed(int(random.integers(2**63)))  # for dropout
-            for group, rate in zip(optimizer.param_groups, rates):
-                group["lr"] = rate * objective.rate_factor(step)
-            for losses in _under_autocast(objective.losses(batch, step, random), compute):
-                scaler.scale(torch.stack(list(losses.values())).sum()).backward()
-                for name, loss in losses.items():
-                    recent.setdefault(name, []).append(loss.detach())
-            # By hand, because DistributedDataParallel expects one forward pass for each backward pass.
-            average([parameter.grad for parameter in trained if parameter.grad is not None])
-            if objective.gradient_limit:
-                scaler.unscale_(optimizer)
-                nn.utils.clip_grad_norm_(trained, objective.gradient_limit)
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-
+            stepper.step(batch, step, generator(options.seed, "step", step, compute.rank))
             done = step + 1
-            saving = done % options.checkpoint_every == 0 or done == objective.steps
-            saving = saving or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+            is_last, is_overdue = done == objective.steps, time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+            saving = is_last or is_overdue or done % options.checkpoint_every == 0
             if saving or done % _LOG_EVERY == 0:  # reading a loss waits for the GPU, so it is done rarely
-                means = {f"loss/{name}": torch.stack(values).mean().item() for name, values in recent.items()}
-                recent.clear()
-                # In float16 a scaler skips the odd overflow, but its scale collapses if they go on.
-                if not np.isfinite(total := sum(means.values())) and scaler.get_scale() <= 1:
-                    raise DataforgeError(f"The loss is {total} at step {done}. Lower `lr`, and add `overwrite=True`.")
-                record(done, means | {"lr": optimizer.param_groups[0]["lr"]})
-                detail = f"loss {total:.3f}"
-            if done * _VALIDATIONS // objective.steps > step * _VALIDATIONS // objective.steps:
+                losses = stepper.mean_losses(done)
+                record(done, losses | {"lr": stepper.optimizer.param_groups[0]["lr"]})
+                detail = f"loss {sum(losses.values()):.3f}"
+            if done * _VALIDATIONS // objective.steps > step * _VALIDATIONS // objective.steps:  # a tenth is complete
                 with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # these images vary in size
                     scores = objective.validate()
                 record(done, {f"val/{name}": score for name, score in scores.items()})
@@ -108,8 +87,46 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
             if saving:
                 saved_at = time.monotonic()
                 if compute.leads:
-                    run.save(stateful, done, objective.export(done), finished=done == objective.steps)
+                    run.save(stateful, done, objective.export(done), finished=is_last)
             progress.update(done, detail)
+
+
+class _Stepper:
+    """Takes the optimiser's steps, and remembers their losses."""
+
+    def __init__(self, objective: Objective, compute: Compute) -> None:
+        self._objective, self._compute = objective, compute
+        self.optimizer = objective.make_optimizer()
+        self.scaler = torch.amp.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
+        self._initial_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self._trained = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        self._recent_losses: dict[str, list[Tensor]] = {}
+
+    def step(self, batch: Batch, step: int, random: np.random.Generator) -> None:
+        torch.manual_seed(int(random.integers(2**63)))  # for dropout
+        for group, rate in zip(self.optimizer.param_groups, self._initial_rates):
+            group["lr"] = rate * self._objective.rate_factor(step)
+        for losses in _under_autocast(self._objective.losses(batch, step, random), self._compute):
+            self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+            for name, loss in losses.items():
+                self._recent_losses.setdefault(name, []).append(loss.detach())
+        # By hand, because DistributedDataParallel expects one forward pass for each backward pass.
+        average([parameter.grad for parameter in self._trained if parameter.grad is not None])
+        if self._objective.gradient_limit:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self._trained, self._objective.gradient_limit)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+
+    def mean_losses(self, done: int) -> dict[str, float]:
+        """Each loss's mean since the last call. Raises `DataforgeError` if the run has diverged."""
+        means = {f"loss/{name}": torch.stack(values).mean().item() for name, values in self._recent_losses.items()}
+        self._recent_losses.clear()
+        # In float16 a scaler skips the odd overflow, but its scale collapses if they go on.
+        if not np.isfinite(total := sum(means.values())) and self.scaler.get_scale() <= 1:
+            raise DataforgeError(f"The loss is {total} at step {done}. Lower `lr`, and add `overwrite=True`.")
+        return means
 
 
 def _batches(objective: Objective, first: int, options: LoopOptions, compute: Compute) -> Iterator[Batch]:

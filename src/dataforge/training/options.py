@@ -16,6 +16,8 @@ _MOST_PIXELS = 256_000_000  # in a batch, which is far more than any GPU holds
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LoopOptions(Settings):
+    """The options of the training loop, which both commands have."""
+
     steps: int | None = option(None, "Optimiser steps." + _PAPERS, low=1)
     batch_size: int | None = option(None, "Per process." + _PAPERS, low=2, high=4096)
     crop: Size | None = option(None, "Of the training images." + _PAPERS, metavar="WxH")
@@ -39,6 +41,8 @@ class LoopOptions(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainOptions(LoopOptions):
+    """The options of `dataforge train`."""
+
     data: tuple[str, ...] = option(REQUIRED, "Labelled shards.", metavar="DIR")
     model: str = option(
         "deeplabv3plus-r50",
@@ -65,6 +69,8 @@ class TrainOptions(LoopOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StylizerOptions(LoopOptions):
+    """The options of `dataforge train-stylizer`."""
+
     content: str = option(REQUIRED, "A folder of photographs.", metavar="FOLDER")
     styles: str = option(REQUIRED, "A folder of paintings.", metavar="FOLDER")
     output: str = option(REQUIRED, "The run's folder. Its stylizer.safetensors is for `stylizer`.", metavar="RUN")

@@ -12,9 +12,9 @@ from dataforge.shards.reader import ShardSet, common_classes, open_labelled
 from dataforge.system.compute import computing, is_leader
 from dataforge.system.messages import log
 from dataforge.system.progress import Progress
-from dataforge.training.adaptation.methods import adaptation_recipe, choose_method
+from dataforge.training.adaptation.methods import adaptation_hyperparameters, choose_method
 from dataforge.training.adaptation.objective import Adaptation
-from dataforge.training.hyperparameters import supervised_recipe
+from dataforge.training.hyperparameters import supervised_hyperparameters
 from dataforge.training.loop import run_loop
 from dataforge.training.options import StylizerOptions, TrainOptions
 from dataforge.training.run_folder import RunFolder
@@ -35,10 +35,10 @@ def run_training(options: TrainOptions, quiet: bool) -> Path:
     method = choose_method(options)
     architecture = Architecture(options.model, len(classes))
     if method:
-        recipe, target_augmentation = adaptation_recipe(method, options, sets, targets)
+        hyperparameters, target_augmentation = adaptation_hyperparameters(method, options, sets, targets)
         architecture = dataclasses.replace(architecture, two_resolutions=method.two_resolutions, rates=method.rates)
     else:
-        recipe = supervised_recipe(options, sets)
+        hyperparameters = supervised_hyperparameters(options, sets)
     pretrained = bool(method) if options.pretrained is None else options.pretrained
 
     with (
@@ -57,27 +57,27 @@ def run_training(options: TrainOptions, quiet: bool) -> Path:
             "pretrained": pretrained,
             "seed": options.seed,
             "processes": compute.world_size,
-            **dataclasses.asdict(recipe),
+            **dataclasses.asdict(hyperparameters),
         }
         run = RunFolder(options.output, checkpoint.FILE, settings, options.overwrite, compute.leads)
         torch.manual_seed(options.seed)
         segmenter = make_segmenter(architecture, pretrained and not run.resumes)
-        setup = Setup(recipe, sets, val, classes, options.seed, compute)
+        setup = Setup(hyperparameters, sets, val, classes, options.seed, compute)
         objective = (
             Adaptation(segmenter, setup, method, targets, target_augmentation, pretrained)
             if method
             else Supervised(segmenter, setup)
         )
-        repays = compute.device.type == "cuda" and not method and recipe.steps >= _STEPS_THAT_REPAY_COMPILING
+        repays = compute.device.type == "cuda" and not method and hyperparameters.steps >= _STEPS_THAT_REPAY_COMPILING
         compiling = repays if options.compile is None else options.compile
         if compiling:
             segmenter.backbone.compile()
             segmenter.head.compile()
         log.info(
             f"{options.model}{f' with {options.uda}' if method else ''}, "
-            f"{'from ImageNet' if pretrained else 'from scratch'}: {recipe.steps} steps of "
-            f"{recipe.batch_size * compute.world_size} crops of {recipe.augmentation.crop}, on {compute.device.type} "
-            f"in {str(compute.dtype).removeprefix('torch.')}."
+            f"{'from ImageNet' if pretrained else 'from scratch'}: {hyperparameters.steps} steps of "
+            f"{hyperparameters.batch_size * compute.world_size} crops of {hyperparameters.augmentation.crop}, "
+            f"on {compute.device.type} in {str(compute.dtype).removeprefix('torch.')}."
         )
         # Where nobody asked for it, a machine that lacks a C compiler trains without compiling.
         with torch._dynamo.config.patch(suppress_errors=options.compile is None):

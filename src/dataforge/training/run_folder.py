@@ -30,9 +30,10 @@ State = dict[str, Any]
 
 
 class RunFolder:
-    """`settings` is all that decides the result. A state that was saved with others is not resumed.
+    """The folder of one run. `product` names the file that users take from it, and only a process that `leads` writes.
 
-    Its `"hashes"` has a hash of the content for each other setting that names data.
+    `settings` is all that decides the result. A state that was saved with others is not resumed. Its
+    `"hashes"` has a hash of the content for each other setting that names data.
     """
 
     def __init__(self, path: str, product: str, settings: Mapping[str, Any], overwrite: bool, leads: bool) -> None:
@@ -65,10 +66,11 @@ class RunFolder:
 
     @property
     def resumes(self) -> bool:
+        """Whether there is a state to go on from."""
         return self._state is not None
 
     def restore(self, stateful: Mapping[str, Any]) -> int:
-        """Returns how many steps are done."""
+        """Loads the saved state into each of `stateful`, and returns how many steps are done."""
         state, self._state = self._state, None
         if not state:
             return 0
@@ -78,6 +80,7 @@ class RunFolder:
         return state["step"]
 
     def save(self, stateful: Mapping[str, Any], step: int, product: bytes, *, finished: bool) -> None:
+        """Writes a checkpoint. A run that replaces another writes its product only when it is `finished`."""
         state = {name: part.state_dict() for name, part in stateful.items()}
         # In memory first: on a full disk, PyTorch's own writer hides the cause behind an error of its own.
         torch.save(
@@ -90,6 +93,7 @@ class RunFolder:
                 self.export(product)
 
     def export(self, product: bytes) -> None:
+        """Writes the product, and with it completes the replacement of any earlier run."""
         with self._writing():
             self._owned.write(self._product, product)
             if self._replaces:
@@ -100,7 +104,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def logging(self, first: int) -> Iterator[Callable[[int, Mapping[str, float]], None]]:
-        """TensorBoard hides whatever an earlier attempt logged after step `first`."""
+        """Yields a function that logs values at a step. What an earlier attempt logged after `first` is hidden."""
         if not self._leads:
             yield lambda step, values: None
             return
@@ -173,4 +177,14 @@ def _read_state(path: Path, overwrite: bool) -> State | None:
         ) from None
     if version != _FORMAT_VERSION:
         raise UsageError(f"{path} has format {version}. Upgrade dataforge to resume it.")
+    return _with_todays_names(state)
+
+
+def _with_todays_names(state: State) -> State:
+    """Migrates a state of release 0.1, which had other names for the EMA decay and for the loss network."""
+    method = state["settings"].get("method") or {}
+    if "teacher_memory" in method:
+        method["ema_decay"] = method.pop("teacher_memory")
+    for name in [name for name in state["objective"] if name.startswith("judge.")]:
+        state["objective"][name.replace("judge", "loss_network", 1)] = state["objective"].pop(name)
     return state

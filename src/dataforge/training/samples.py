@@ -16,7 +16,7 @@ Draw = Callable[[int], dict[str, Tensor]]
 
 
 def shuffled_index(number: int, count: int, *seed: object) -> int:
-    """Each epoch visits each of `count` samples once."""
+    """Which of `count` samples comes at place `number` of the stream. Each epoch visits each of them once."""
     epoch, position = divmod(number, count)
     return int(_order(count, epoch, seed)[position])
 
@@ -28,6 +28,8 @@ def _order(count: int, epoch: int, seed: tuple[object, ...]) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class LabelledCrops:
+    """Gives `image` (uint8, 3 x H x W) and `label` (uint8, H x W): an augmented crop of the sample whose turn it is."""
+
     sets: Sequence[ShardSet]
     augment: Augmentation
     seed: int
@@ -46,7 +48,7 @@ class LabelledCrops:
         return shuffled_index(number, sum(map(len, self.sets)), self.seed, "source"), lambda counts: True
 
 
-class Drawn(Dataset[dict[str, Tensor]]):
+class JoinedSamples(Dataset[dict[str, Tensor]]):
     """Sample n holds what each of `draws` gives for n."""
 
     def __init__(self, *draws: Draw) -> None:

@@ -16,13 +16,16 @@ from dataforge.models.segmenter import Segmenter, Term
 from dataforge.ops.resizing import resized
 from dataforge.shards.reader import ShardSet
 from dataforge.system.compute import Compute
-from dataforge.training.hyperparameters import Recipe
+from dataforge.training.hyperparameters import Hyperparameters
 from dataforge.training.loop import Batch, Losses, Objective
-from dataforge.training.samples import Drawn, LabelledCrops
+from dataforge.training.samples import JoinedSamples, LabelledCrops
 
 
 def cross_entropy(terms: Sequence[Term], label: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Each term is a mean over all pixels, ignored ones too, as in the papers' code."""
+    """The weighted sum of `terms` against N x H x W labels, with `weights` for each pixel if they are given.
+
+    Each term is a mean over all pixels, ignored ones too, as in the papers' code.
+    """
     total = []
     for term in terms:
         wanted = label[:, *term.window].long()
@@ -34,7 +37,9 @@ def cross_entropy(terms: Sequence[Term], label: Tensor, weights: Tensor | None =
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    recipe: Recipe
+    """All that a segmenter's training is given."""
+
+    hyperparameters: Hyperparameters
     sets: Sequence[ShardSet]
     val: ShardSet | None
     classes: list[str]
@@ -43,18 +48,24 @@ class Setup:
 
 
 class Supervised(Objective):
+    """Cross-entropy on labelled crops."""
+
     def __init__(self, segmenter: Segmenter, setup: Setup) -> None:
         super().__init__()
         self.segmenter, self.setup = segmenter, setup
         self.student = nn.ModuleDict({"segmenter": segmenter})  # all that the optimiser changes
-        self.recipe, self.steps, self.batch_size = setup.recipe, setup.recipe.steps, setup.recipe.batch_size
-        self.samples = Drawn(LabelledCrops(setup.sets, self.recipe.augmentation, setup.seed))
+        self.hyperparameters, self.steps, self.batch_size = (
+            setup.hyperparameters,
+            setup.hyperparameters.steps,
+            setup.hyperparameters.batch_size,
+        )
+        self.samples = JoinedSamples(LabelledCrops(setup.sets, self.hyperparameters.augmentation, setup.seed))
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        return self.recipe.make_optimizer(self.student)
+        return self.hyperparameters.make_optimizer(self.student)
 
     def rate_factor(self, step: int) -> float:
-        return self.recipe.rate_factor(step)
+        return self.hyperparameters.rate_factor(step)
 
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
         terms, _ = self.segmenter.training_terms(batch["image"].float(), random)
@@ -75,5 +86,5 @@ class Supervised(Objective):
 
     def _card(self, step: int) -> checkpoint.ModelCard:
         trained_on = [shards.manifest.identity for shards in self.setup.sets]
-        architecture, inference = self.segmenter.architecture, self.recipe.inference
+        architecture, inference = self.segmenter.architecture, self.hyperparameters.inference
         return checkpoint.ModelCard(architecture, inference, self.setup.classes, trained_on, step, self.steps)

@@ -13,4 +13,5 @@ _FASTEST_FIRST = [
 
 
 def fastest_attention() -> AbstractContextManager[object]:
+    """A context in which attention takes the first of these kernels that can run."""
     return sdpa_kernel(_FASTEST_FIRST, set_priority=True)

@@ -3,17 +3,20 @@
 import numpy as np
 from scipy import ndimage
 
-_LOW, _HIGH = 100, 200
+_LOW, _HIGH = 100, 200  # the thresholds in the published ControlNet's example
 
 
 def canny(image: np.ndarray) -> np.ndarray:
     """bool H x W, from uint8 H x W x 3."""
     padded = np.pad(image.astype(np.int16), ((1, 1), (1, 1), (0, 0)), "edge")
+    # Sobel's gradients, of whichever channel has the strongest.
     across, down = padded[:, 2:] - padded[:, :-2], padded[2:] - padded[:-2]
     gradients = across[:-2] + 2 * across[1:-1] + across[2:], down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]
     strongest = (abs(gradients[0]) + abs(gradients[1])).argmax(2, keepdims=True)
     dx, dy = (np.take_along_axis(gradient, strongest, 2)[..., 0] for gradient in gradients)
     strength = abs(dx) + abs(dy)
+
+    # A pixel is a peak if it beats both its neighbours along the gradient, rounded to 45 degrees.
     around = np.lib.stride_tricks.sliding_window_view(np.pad(strength, 1), (3, 3))
 
     def beats(y: int, x: int, *, ties: bool) -> np.ndarray:
@@ -25,5 +28,7 @@ def canny(image: np.ndarray) -> np.ndarray:
         [beats(0, 1, ties=True), beats(1, 0, ties=True), beats(1, 1, ties=False)],
         beats(1, -1, ties=False),
     )
+
+    # Hysteresis: a line of weak peaks stays if it holds a strong one.
     lines, _ = ndimage.label(peak & (strength > _LOW), np.ones((3, 3)))
     return np.isin(lines, lines[peak & (strength > _HIGH)])

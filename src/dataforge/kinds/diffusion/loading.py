@@ -14,6 +14,8 @@ from dataforge.system.downloads import loading
 
 
 class Networks(NamedTuple):
+    """The loaded models. Which of them there are depends on the control."""
+
     pipeline: Any
     controlnet: Any  # or None
     depth: Any  # or None
@@ -21,6 +23,7 @@ class Networks(NamedTuple):
 
 
 def load_networks(models: Models, dtype: torch.dtype) -> Networks:
+    """Loads them on the CPU, in `dtype`."""
     for logging in (diffusers.utils.logging, transformers.utils.logging):
         logging.disable_progress_bar()
     library: Any = diffusers

@@ -24,12 +24,14 @@ _WEIGHTS = {".safetensors", ".bin"}
 
 
 class Folder(NamedTuple):
+    """A model on disk, and a name for its content."""
+
     path: Path
     identity: str
 
     @property
     def variant(self) -> str | None:
-        """Is "fp16" if one of its networks has weights in half precision only, which the libraries must be told."""
+        """The variant that the libraries must be asked for: "fp16" if a network has weights in half precision only."""
         files = [Path(name) for name in list_files(self.path, _WEIGHTS)]
         in_full = {file.parent for file in files if ".fp16" not in file.name}
         return "fp16" if any(file.parent not in in_full for file in files) else None
@@ -37,6 +39,8 @@ class Folder(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Models:
+    """Each model that a control needs, under the name of its option."""
+
     model: Folder
     controlnet: Folder | None
     depth_model: Folder | None
@@ -56,6 +60,7 @@ class Models:
 
 
 def find_models(control: str, model: str | None, controlnet: str | None, depth_model: str | None) -> Models:
+    """The models that the options name, or the defaults for `control`. Raises `UsageError` if they do not fit it."""
     plain = control == "depth"
     name = model or (DEPTH_TO_IMAGE if plain else TEXT_TO_IMAGE)
     pipeline = _find("`model`", name, "model_index.json", _download_pipeline)

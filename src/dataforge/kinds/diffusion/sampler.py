@@ -21,6 +21,8 @@ from dataforge.ops.staging import Staged
 
 
 class Request(NamedTuple):
+    """One image to repaint, with all that was drawn for it."""
+
     image: np.ndarray  # uint8 H x W x 3, with sides that are multiples of 64
     guide: np.ndarray  # float32 3 x h x w: the depth model's input, or else the ControlNet's, in 0..1
     prompt: str
@@ -37,6 +39,8 @@ class _Steps(NamedTuple):
 
 
 class Sampler:
+    """The models on one device, and the loop that denoises with them."""
+
     def __init__(self, settings: Sampling, device: torch.device, dtype: torch.dtype) -> None:
         self._settings, self._device, self._dtype = settings, device, dtype
         self._pipeline, self._controlnet, self._depth, self._depth_processor = load_networks(settings.models, dtype)
@@ -95,6 +99,7 @@ class Sampler:
         return bool(self._pipeline.run_safety_checker(image[None].clone(), self._device, self._dtype)[1][0])
 
     def depth_input(self, image: np.ndarray) -> np.ndarray:
+        """A uint8 H x W x 3 image as the depth model takes it: float32, 3 x h x w."""
         return self._depth_processor(images=[Image.fromarray(image)], return_tensors="pt").pixel_values[0].numpy()
 
     @property
@@ -103,7 +108,7 @@ class Sampler:
 
     @contextlib.contextmanager
     def in_float32(self) -> Iterator[None]:
-        """The way there and back is exact."""
+        """Computes in float32 for a while. The way there and back is exact."""
         dtype = self._dtype
         try:
             self._networks.to(torch.float32)

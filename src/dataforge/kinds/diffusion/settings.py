@@ -20,11 +20,16 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Diffusion(Kind):
-    """Stable Diffusion re-imagines each image, held to its depth, labels or edges: DIDEX's pseudo-target domain."""
+    """Stable Diffusion re-imagines each image, held to its depth, labels or edges: DIDEX's pseudo-target domain.
+
+    Example:
+        dataforge.generate(dataforge.Diffusion(conditions=True), "gta5/", "out/target", layout="gta5")
+    """
 
     name = "diffusion"
     worker_memory = 16 << 30
 
+    # The defaults of steps, strength and guidance are those of DIDEX's scripts.
     control: Literal["depth", "controlnet-depth", "controlnet-seg", "controlnet-canny"] = option(
         "depth", "What holds the scene in place."
     )
@@ -33,9 +38,9 @@ class Diffusion(Kind):
     )
     controlnet: str | None = option(None, "Default: the published one for `control`.", metavar="ID_OR_FOLDER")
     depth_model: str | None = option(None, "For controlnet-depth. Default: MiDaS DPT-Hybrid.", metavar="ID_OR_FOLDER")
-    steps: int = option(25, "Of DDIM's schedule. `strength` of them are run.", low=1, high=999)
+    steps: int = option(25, "The steps of DDIM's schedule, of which the share `strength` is run.", low=1, high=999)
     strength: float = option(0.9, "How much of the image is replaced by noise.", low=0, high=1)
-    guidance: float = option(9.0, "Classifier-free guidance; 1 turns it off.", low=1)
+    guidance: float = option(9.0, "The scale of classifier-free guidance. 1 turns it off.", low=1)
     scale: float | None = option(
         None, "Work at this size. Default: 0.5 above 1,500 pixels wide, else 1.", low=0.01, high=8
     )
@@ -89,11 +94,11 @@ class Diffusion(Kind):
                     "Give `labels` and `classes`, and any missing colours under [colours] in `words`."
                 )
             if unknown:
-                log.info(
+                log.warning(
                     f"No ADE20K colour is known for {', '.join(unknown)}: they stay black unless `words` has [colours]."
                 )
         if not names:
-            log.info("The source has no named classes, so the prompts name none.")
+            log.warning("The source has no named classes, so the prompts name none.")
         return dataclasses.replace(
             self,
             models=find_models(self.control, self.model, self.controlnet, self.depth_model),

@@ -31,12 +31,16 @@ _DRAWS = 3  # of noise, while the safety checker flags the result
 
 
 class Prepared(NamedTuple):
+    """A sample, and its request to the sampler."""
+
     sample: Sample
     request: Request
     size: Size  # of the image within the padded one
 
 
 class DiffusionTransform(GroupedTransform[Prepared, list[Prepared]]):
+    """Scales and pads each sample, has it repainted, and checks and restores the result."""
+
     def __init__(self, settings: Sampling, colours: list[Colour], context: Context) -> None:
         self._settings, self.seed = settings, context.seed
         self._lanes = Lanes(context.device, context.threads, count=1)

@@ -9,25 +9,37 @@ from dataforge.settings import option
 
 
 class Parameters(NamedTuple):
+    """What a preset stands for. `docs/kinds.md` has the formulas."""
+
     kappa: float
     kernel_size: int
     sigma: float
 
 
-PRESETS = {"mild": Parameters(1 / 15, 5, 5**0.5), "strong": Parameters(1 / 10, 9, 3.0)}
+# Those of Heinert et al. (2024), who reduce texture bias with EED. The Voronoi paper uses both.
+PRESETS = {
+    "mild": Parameters(kappa=1 / 15, kernel_size=5, sigma=5**0.5),
+    "strong": Parameters(kappa=1 / 10, kernel_size=9, sigma=3.0),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EED(Kind):
-    """Edge-enhancing diffusion: shape stays, texture goes."""
+    """Edge-enhancing diffusion: shape stays, texture goes.
+
+    Example:
+        dataforge.generate(dataforge.EED(preset="strong"), "cityscapes/", "out/eed")
+    """
 
     name = "eed"
     worker_memory = 2 << 30
 
-    preset: Literal["mild", "strong"] = option("mild", "Sets the next three options.")
-    kappa: float | None = option(None, "Contrast parameter: 1/15 mild, 1/10 strong.", low=1e-6)
-    kernel_size: int | None = option(None, "Taps of the Gaussian, odd: 5 mild, 9 strong.", low=1, high=51)
-    sigma: float | None = option(None, "Of the Gaussian: 2.236 mild, 3 strong.", low=1e-6)
+    preset: Literal["mild", "strong"] = option("mild", "Sets `kappa`, `kernel_size` and `sigma` as in the paper.")
+    kappa: float | None = option(None, "The contrast above which edges stay: 1/15 if mild, 1/10 if strong.", low=1e-6)
+    kernel_size: int | None = option(
+        None, "The Gaussian's odd width in pixels: 5 if mild, 9 if strong.", low=1, high=51
+    )
+    sigma: float | None = option(None, "The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong.", low=1e-6)
     steps: int = option(5792, "The diffusion time, in the paper's steps of 0.2.", low=0, high=10_000_000)
     solver: Literal["fast", "explicit"] = option("fast", "fast reaches the same time in a fifth of the steps.")
 
@@ -38,6 +50,7 @@ class EED(Kind):
 
     @property
     def parameters(self) -> Parameters:
+        """The preset's, but for those that were given."""
         given = {name: getattr(self, name) for name in Parameters._fields if getattr(self, name) is not None}
         return PRESETS[self.preset]._replace(**given)
 

@@ -22,11 +22,15 @@ _CHECKED_STEPS = [(0.2, 0.0), (0.15, 0.0), (0.22, 0.3), (0.25, 0.5)]  # rate and
 
 
 class StagedGroup(NamedTuple):
+    """A batch that is ready for the device."""
+
     samples: list[Sample]
     arrays: Staged  # the images and their plan
 
 
 class EEDTransform(GroupedTransform[Sample, StagedGroup]):
+    """Diffuses batches, with the kappa, kernel size and sigma in `parameters`."""
+
     def __init__(self, parameters: tuple[float, int, float], steps: int, solver: str, context: Context) -> None:
         self._parameters, self._steps = parameters, schedule(steps, solver)
         self._lanes = Lanes(context.device, context.threads)

@@ -8,7 +8,11 @@ from dataforge.settings import option
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Shuffle(Kind):
-    """Each Voronoi cell shows another part of the image and label: texture stays, shape goes."""
+    """Each Voronoi cell shows another part of the image and label: texture stays, shape goes.
+
+    Example:
+        dataforge.generate(dataforge.Shuffle(n=64), "cityscapes/", "out/shuffle", split="val")
+    """
 
     name = "shuffle"
     uses_gpu = False

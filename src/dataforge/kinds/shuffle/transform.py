@@ -11,11 +11,13 @@ from dataforge.ops import shuffle
 
 @dataclasses.dataclass
 class ShuffleTransform(Transform):
+    """Shuffles `n` cells in each sample."""
+
     n: int
     seed: int
 
     def prepare(self, sample: Sample) -> Sample:
-        """Needs no device, so all of it runs on the decoding threads."""
+        """Both draws and renders. That needs no device, so all of it runs on the decoding threads."""
         draw = shuffle.draw(generator(self.seed, sample.key, "shuffle"), size_of(sample.image), self.n)
         return sample.replace(
             image=shuffle.render_arrays(sample.image, draw.runs),

@@ -15,12 +15,16 @@ if TYPE_CHECKING:
     from dataforge.kinds.voronoi.styles import Paintings
     from dataforge.kinds.voronoi.weights import Weights
 
-_STYLE_SIZE = 512
+_STYLE_SIZE = 512  # as in pytorch-AdaIN's test script
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Voronoi(Kind):
-    """Each Voronoi cell takes the style of a random painting, by AdaIN."""
+    """Each Voronoi cell takes the style of a random painting, by AdaIN.
+
+    Example:
+        dataforge.generate(dataforge.Voronoi(n=16, p=0.5, styles="paintings/"), "cityscapes/", "out/voronoi")
+    """
 
     name = "voronoi"
 
@@ -44,7 +48,7 @@ class Voronoi(Kind):
 
     @property
     def variant(self) -> str:
-        return f"voronoi-{self.n}" + (f"-{self.p * 100:g}" if self.p < 1 else "")
+        return f"voronoi-{self.n}" if self.p == 1 else f"voronoi-{self.n}-{self.p * 100:g}"
 
     @property
     def _model(self) -> str:
@@ -85,10 +89,8 @@ class Voronoi(Kind):
         return self.paintings.stamp if self.paintings else None
 
     def needed_paths(self) -> list[Path]:
-        return [
-            *([self.paintings.folder] if self.paintings else []),
-            *(self.weights.files if self.weights else []),
-        ]
+        paths = list(self.weights.files) if self.weights else []
+        return [self.paintings.folder, *paths] if self.paintings else paths
 
     def load(self, context: Context) -> Transform:
         from dataforge.kinds.voronoi.transform import Stylization, VoronoiTransform

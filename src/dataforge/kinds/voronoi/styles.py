@@ -39,6 +39,8 @@ _LARGE = 24_000_000  # pixels. Larger JPEGs are decoded at a fraction of their s
 
 @dataclasses.dataclass(frozen=True)
 class Paintings:
+    """A user's folder of paintings, each to be read with its shorter `side` at that many pixels."""
+
     folder: Path
     names: tuple[str, ...] = dataclasses.field(repr=False)
     side: int
@@ -47,6 +49,7 @@ class Paintings:
 
     @classmethod
     def find(cls, folder: str, side: int, option: str = "`styles`") -> Self:
+        """Lists `folder`, and makes sure that one painting can be read. `option` names the folder in the error."""
         root = Path(folder).expanduser().absolute()
         if not root.is_dir():
             raise UsageError(f"{option} {folder} is not a folder.")
@@ -63,7 +66,7 @@ class Paintings:
         raise UsageError(f"There is no readable picture in {option} {folder}.")
 
     def read(self, name: str) -> np.ndarray:
-        """uint8 H x W x 3, at the style size."""
+        """A painting as uint8 H x W x 3, at the style size. Raises `SampleError`."""
 
         def decoded(file: IO[bytes]) -> np.ndarray:
             picture = open_picture(file, max_pixels=20 * MAX_PIXELS)
@@ -115,16 +118,20 @@ def _stamp(path: str) -> tuple[int, ...]:
 
 
 class Measured(NamedTuple):
+    """What became of one painting."""
+
     style: np.ndarray | None  # None if the painting cannot be used
     content: str | None = None  # a hash of its file. The built-in styles have none
 
 
 class Styles:
+    """Styles to draw from. `measured` gives the one of each index, and may compute it only then."""
+
     def __init__(self, names: Sequence[str], measured: Callable[[int], Measured]) -> None:
         self._names, self._measured = names, measured
 
     def draw(self, random: np.random.Generator, uses: dict[str, str]) -> tuple[str, np.ndarray]:
-        """Uniform over the usable paintings. Adds each file that decided the result to `uses`."""
+        """A name and its style, uniform over the usable paintings. Adds each file that decided the result to `uses`."""
         unusable: set[int] = set()
         while len(unusable) < len(self._names):
             index = int(random.integers(len(self._names)))
@@ -138,13 +145,17 @@ class Styles:
 
 
 def built_in_styles() -> Styles:
+    """The styles that come with dataforge. They fit only the compact stylizer."""
     with safe_open(BUILT_IN, "np") as file:
         statistics = file.get_tensor("statistics")
         return Styles(json.loads(file.metadata()["names"]), lambda index: Measured(statistics[index]))
 
 
 def painted_styles(paintings: Paintings, measure: Callable[[np.ndarray], np.ndarray], model: str) -> Styles:
-    """Cached on disk under `model`, one file per painting, which any number of runs may share."""
+    """The styles of `paintings`, which `measure` computes from pixels when they are first drawn.
+
+    They are cached on disk under `model`, in one file per painting, which any number of runs may share.
+    """
     cache = cache_folder("styles") / digest(model, paintings.side)[:16]
 
     @functools.lru_cache(maxsize=1 << 15)

@@ -27,7 +27,7 @@ from dataforge.ops.staging import Staged, channels_first, download, stacked
 from dataforge.system.messages import log
 
 _PIXELS_PER_BATCH = 2 << 20
-_SMALLEST_BUDGET = 64
+_SMALLEST_BUDGET = 64  # blocks in one pass through the network: see `ops.adain.blocks.Plan`
 _OVERFLOWS_IN_A_ROW = 3  # after which 16 bits are given up
 # Far below what rounding costs, and far above what a wrong computation reaches.
 _LEAST_DECIBELS = {torch.float32: 35, torch.float16: 35, torch.bfloat16: 25}
@@ -45,18 +45,24 @@ class Stylization(NamedTuple):
     precision: str | None
 
 
-class Drawn(NamedTuple):
+class Prepared(NamedTuple):
+    """A sample with its cells and their styles."""
+
     sample: Sample
     draw: Draw
 
 
 class StagedGroup(NamedTuple):
-    group: list[Drawn]
+    """Samples of one size that are ready for the device."""
+
+    group: list[Prepared]
     budget: int  # that it was planned for
     arrays: Staged  # the images and their plan
 
 
-class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
+class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
+    """Joins `ops.adain` to a worker: `prepare` draws, `stage` plans a batch, and `apply_group` renders it."""
+
     def __init__(self, settings: Stylization, context: Context) -> None:
         self._settings, self.seed = settings, context.seed
         self._lanes = Lanes(context.device, context.threads)
@@ -65,7 +71,7 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
         dtype = mixed_dtype(self._lanes.device) if mixed else torch.float32
         if mixed and dtype == torch.float32:
             log.warning("This CPU is not fast at bfloat16, so `precision='mixed'` computes in float32.")
-        # The first is used, and the last when that overflows.
+        # The first is used, and the last when that overflows. Only float16 does: bfloat16 has the range of float32.
         dtypes = [dtype, torch.float32] if dtype == torch.float16 else [dtype]
         self._stylizers = [AdaIN(self._network, self._lanes.device, one) for one in dtypes]
         self._budget, self._overflows = self._stylizers[0].budget, 0
@@ -87,7 +93,7 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
 
         return self._lanes.run(self._with_fallbacks, measured)
 
-    def prepare(self, sample: Sample) -> Drawn:
+    def prepare(self, sample: Sample) -> Prepared:
         settings, size = self._settings, size_of(sample.image)
         if size.width * size.height * settings.scale**2 > MAX_PIXELS:
             raise SampleError(f"at `scale` {settings.scale} it is over the limit of {MAX_PIXELS // 10**6} MP")
@@ -98,19 +104,20 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
             names[cell], style = self._styles.draw(generator(self.seed, sample.key, "voronoi", cell), uses)
             return style
 
-        drawn = draw(generator(self.seed, sample.key, "voronoi"), size, settings.n, settings.p, draw_style)
-        return Drawn(sample.replace(drawn={"sites": drawn.sites.tolist(), "styles": names}, uses=uses), drawn)
+        cells = draw(generator(self.seed, sample.key, "voronoi"), size, settings.n, settings.p, draw_style)
+        return Prepared(sample.replace(drawn={"sites": cells.sites.tolist(), "styles": names}, uses=uses), cells)
 
-    def group_key(self, prepared: Drawn) -> Hashable:
+    def group_key(self, prepared: Prepared) -> Hashable:
         return prepared.sample.image.shape
 
-    def stage(self, group: list[Drawn]) -> StagedGroup:
+    def stage(self, group: list[Prepared]) -> StagedGroup:
         images, budget = stacked([one.sample.image for one in group]), self._budget
         planned = plan([one.draw for one in group], size_of(images[0]), self._settings.scale, budget)
         return StagedGroup(group, budget, Staged((images, planned), self._lanes.device))
 
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
         def rendered(stylizer: AdaIN) -> np.ndarray | None:
+            # If memory has run out since the group was planned, it is planned again for smaller passes.
             arrays = staged.arrays if staged.budget <= self._budget else self.stage(staged.group).arrays
             return _rendered(stylizer, arrays, self._settings.alpha)
 
@@ -141,7 +148,7 @@ class VoronoiTransform(GroupedTransform[Drawn, StagedGroup]):
                 self._budget //= 2
 
     def check(self) -> Iterator[Check]:
-        """Against the plain network. If only 16 bits fail, they are given up."""
+        """Compares with the plain network on the CPU. If only 16 bits fail, they are given up."""
         image, paintings = small_picture(), [small_picture(number, 32, 32) for number in (1, 2)]
         sites = np.array([[20.0, 20.0], [70.0, 50.0]])
         expected, styles = self._plain_stylization(image, sites, paintings)

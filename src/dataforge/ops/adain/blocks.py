@@ -73,7 +73,7 @@ class Plan(NamedTuple):
 
 
 def plan(draws: Sequence[Draw], size: Size, scale: int, budget: int) -> Plan:
-    """For images of `size`, which are stylized at `scale` times that."""
+    """Plans a batch with these `draws`. Its images have `size`, and are stylized at `scale` times that."""
     seen = Size(*(max(MIN_SIDE, scale * side) for side in size))
     rows, columns = math.ceil(seen.height / BLOCK), math.ceil(seen.width / BLOCK)
     styles = [style for draw in draws for style in draw.styles.values()]

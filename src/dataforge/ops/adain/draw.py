@@ -10,6 +10,8 @@ from dataforge.ops.cells import draw_sites
 
 
 class Draw(NamedTuple):
+    """One image's cells, and the styles of those that are stylized."""
+
     sites: np.ndarray  # n x 2, as x and y
     styles: dict[int, np.ndarray]  # by cell, for those that are stylized: 2 x C, the features' means and deviations
 

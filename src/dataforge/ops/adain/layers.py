@@ -23,7 +23,7 @@ class Layer:
 
 
 def encoder_layers(network: Stylizer) -> list[Layer]:
-    """They take (grey level - 128) / 128, which 16 bits hold exactly."""
+    """The encoder's layers. They take (grey level - 128) / 128, which 16 bits hold exactly."""
     colour, first, *rest = _layers_of(network.encoder)
     # A 1x1 convolution commutes with reflection, so it folds into the 3x3 that follows it.
     mix = colour.weight[:, :, 0, 0].double() * 128 / 255
@@ -33,7 +33,7 @@ def encoder_layers(network: Stylizer) -> list[Layer]:
 
 
 def decoder_layers(network: Stylizer) -> list[Layer]:
-    """They give grey levels, unclipped."""
+    """The decoder's layers. They give grey levels, unclipped."""
     *layers, last = _layers_of(network.decoder)
     weight = functional.pad(last.weight * 255, (0, 0, 0, 0, 0, 0, 0, CHANNELS - 3))
     return [*layers, Layer(weight, functional.pad(last.bias * 255, (0, CHANNELS - 3)), relu=False)]

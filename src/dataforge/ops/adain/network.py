@@ -47,5 +47,8 @@ def statistics(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def adain(content: Tensor, style: Tensor) -> Tensor:
+    """Gives each channel of the `content` features the mean and deviation that it has in `style`. Both are N x C x H x
+    W.
+    """
     (content_mean, content_deviation), (mean, deviation) = statistics(content), statistics(style)
     return deviation * (content - content_mean) / content_deviation + mean

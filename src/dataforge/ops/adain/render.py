@@ -39,6 +39,8 @@ class Convolutions(Protocol):
 
 
 class Result(NamedTuple):
+    """What the network gave, and whether it can be trusted."""
+
     values: Tensor
     finite: Tensor  # a bool on the device. If it is false, the network overflowed and `values` mean nothing
 

@@ -24,6 +24,8 @@ class Plan(NamedTuple):
 
 
 class Result(NamedTuple):
+    """The diffused images, each uint8 3 x H x W, and whether they can be trusted."""
+
     images: list[Tensor]
     finite: Tensor  # a bool on the device. If it is false, an image has not converged
 
@@ -36,6 +38,7 @@ def plan(
     kernel_size: int,
     sigma: float,
 ) -> Plan:
+    """Plans the diffusion of images of these `sizes`, with a Gaussian of `kernel_size` taps."""
     taps = np.exp(-0.5 * ((np.arange(kernel_size) - kernel_size // 2) / sigma) ** 2)
     taps /= taps.sum()
     layout = None
@@ -46,7 +49,7 @@ def plan(
 
 
 def render(images: Sequence[Tensor], plan: Plan) -> Result:
-    """Each image is uint8, 3 x H x W."""
+    """Diffuses each image, which is uint8, 3 x H x W."""
     states = diffuse(images, plan)
     finite = torch.stack([state.sum() for state in states]).isfinite().all()
     return Result(list(map(_finish, images, states)), finite)

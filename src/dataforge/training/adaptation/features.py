@@ -10,13 +10,13 @@ from torch.nn import functional
 
 from dataforge.core.classes import IGNORE
 from dataforge.models.backbones import MixTransformer, ResNet
-from dataforge.models.heads import cbr
+from dataforge.models.heads import conv_bn_relu
 from dataforge.ops.resizing import resized
 from dataforge.system.compute import summed
 
-_DOMINANT = 0.75
-_DISTANCE_WEIGHT = 0.005
-_TEMPERATURE = 100
+_DOMINANT = 0.75  # r in DAFormer
+_DISTANCE_WEIGHT = 0.005  # its lambda_FD
+_TEMPERATURE = 100  # as SePiCo's code has it for DistCL
 # ImageNet knows things, not these. Of Cityscapes' classes that leaves the paper's ten.
 _STUFF = {"road", "sidewalk", "building", "wall", "fence", "pole", "vegetation", "terrain", "sky", "pavement", "tree"}
 _STUFF |= {"background", "grass", "ground", "earth", "path", "water", "mountain", "floor", "ceiling", "track"}
@@ -42,6 +42,7 @@ class FeatureDistance(nn.Module):
         self.register_buffer("is_thing", torch.tensor(things + [False] * (256 - len(things))), persistent=False)
 
     def train(self, mode: bool = True) -> "FeatureDistance":
+        """Stays in eval mode, since the ImageNet copy is frozen."""
         return super().train(False)
 
     def forward(self, backbone_input: Tensor, features: Tensor, label: Tensor) -> Tensor:
@@ -60,7 +61,7 @@ class Projection(nn.Module):
         self._first = 3 if isinstance(backbone, ResNet) else 0  # the first stage that is used
         channels = sum(backbone.channels[self._first :])
         hidden = channels if self._first else 256
-        self.layers = nn.Sequential(cbr(channels, hidden), cbr(hidden, self.width))
+        self.layers = nn.Sequential(conv_bn_relu(channels, hidden), conv_bn_relu(hidden, self.width))
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
         used = features[self._first :]
@@ -85,6 +86,7 @@ class ClassDistributions(nn.Module):
 
     @torch.no_grad()
     def update(self, projected: Tensor, label: Tensor) -> None:
+        """Adds the N x width x h x w vectors of a source batch to their classes' sums."""
         with torch.autocast(projected.device.type, enabled=False):
             vectors, members = self._cells(projected, label)
             self.count += summed(members.sum(0)[:, None])
@@ -92,6 +94,7 @@ class ClassDistributions(nn.Module):
             self.squares += summed(members.T @ vectors.square())
 
     def moments(self) -> tuple[Tensor, Tensor]:
+        """Each class's mean and variance, both classes x width."""
         mean = self.total / self.count.clamp(min=1)
         return mean.float(), (self.squares / self.count.clamp(min=1) - mean.square()).float()
 

@@ -8,18 +8,18 @@ from dataforge.datasets.profiles.registry import profile_of
 from dataforge.models.inference import Inference
 from dataforge.shards.reader import ShardSet
 from dataforge.training.augmentation import Augmentation
-from dataforge.training.hyperparameters import Recipe, choose_crop, typical_size
+from dataforge.training.hyperparameters import Hyperparameters, choose_crop, typical_size
 from dataforge.training.options import TrainOptions
 
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    """Every method has a teacher and ClassMix."""
+    """Every method has a teacher and ClassMix. The rest are switches."""
 
-    teacher_memory: float = 0.99
-    rare_classes: bool = False
+    ema_decay: float = 0.99  # of the teacher's weights
+    rare_classes: bool = False  # rare-class sampling
     feature_distance: bool = False
-    margins: bool = False  # distrust pseudo-labels at Cityscapes' borders and bonnet
+    margins: bool = False  # distrust pseudo-labels in the margins that the target's profile has
     two_resolutions: bool = False
     masking: bool = False
     contrast: bool = False  # SePiCo's losses, its augmented source, and its choice of target crops
@@ -27,24 +27,30 @@ class Method:
     rates: tuple[int, ...] = (6, 12)  # of a DeepLabV2 head
 
 
-DACS = Method()
-DAFORMER = dataclasses.replace(DACS, teacher_memory=0.999, rare_classes=True, feature_distance=True, margins=True)
-HRDA = dataclasses.replace(DAFORMER, two_resolutions=True, crop=1024)
-MIC = dataclasses.replace(HRDA, masking=True)
-SEPICO = dataclasses.replace(DAFORMER, feature_distance=False, contrast=True, crop=640, rates=(6, 12, 18, 24))
+# Each as its authors' code has it for GTA5 to Cityscapes.
+DACS = Method()  # Tranheden et al., 2021
+DAFORMER = dataclasses.replace(  # Hoyer et al., CVPR 2022
+    DACS, ema_decay=0.999, rare_classes=True, feature_distance=True, margins=True
+)
+HRDA = dataclasses.replace(DAFORMER, two_resolutions=True, crop=1024)  # Hoyer et al., ECCV 2022
+MIC = dataclasses.replace(HRDA, masking=True)  # Hoyer et al., 2023
+SEPICO = dataclasses.replace(  # Xie et al., 2023
+    DAFORMER, feature_distance=False, contrast=True, crop=640, rates=(6, 12, 18, 24)
+)
 METHODS = {"dacs": DACS, "daformer": DAFORMER, "hrda": HRDA, "mic": MIC, "sepico": SEPICO}
 
 
 def choose_method(options: TrainOptions) -> Method | None:
+    """The method that `uda` and `masking` ask for, or None for supervised training."""
     if not options.uda:
         return None
     return dataclasses.replace(METHODS[options.uda], masking=METHODS[options.uda].masking or options.masking)
 
 
-def adaptation_recipe(
+def adaptation_hyperparameters(
     method: Method, options: TrainOptions, sources: Sequence[ShardSet], targets: Sequence[ShardSet]
-) -> tuple[Recipe, Augmentation]:
-    """The recipe, and the target's augmentation.
+) -> tuple[Hyperparameters, Augmentation]:
+    """The hyperparameters, and the target's augmentation.
 
     For the papers' datasets, images are scaled as in the papers, in proportion to the crop. Others keep their size.
     """
@@ -66,5 +72,13 @@ def adaptation_recipe(
     inference = Inference(target_box) if crop == papers_crop else Inference.in_windows(crop, target_box)
     if method.two_resolutions:
         inference = Inference(target_box, crop, Size(crop.width // 2, crop.height // 2))
-    recipe = Recipe(40_000, 2, "adamw", 6e-5, 0.01, Augmentation(crop, source_box), inference)
-    return recipe.overridden(options), Augmentation(target_crop, target_box, balanced=False)
+    hyperparameters = Hyperparameters(  # DAFormer's, which DIDEX keeps for every method
+        steps=40_000,
+        batch_size=2,
+        optimizer="adamw",
+        lr=6e-5,
+        weight_decay=0.01,
+        augmentation=Augmentation(crop, source_box),
+        inference=inference,
+    )
+    return hyperparameters.overridden(options), Augmentation(target_crop, target_box, balanced=False)

@@ -11,8 +11,8 @@ from torchvision.transforms.v2.functional import gaussian_blur
 from dataforge.models.segmenter import MEAN
 from dataforge.training import colour
 
-_JITTER = 0.2
-_MASKED_SHARE = 0.7
+_JITTER = 0.2  # the strength of DACS's colour jitter
+_MASKED_SHARE = 0.7  # r in MIC
 _BLOCKS_ACROSS = 16  # 32 pixels at the papers' crop of 512, and 64 at HRDA's 1024
 
 
@@ -39,8 +39,9 @@ def strongly_augmented(images: Tensor, random: np.random.Generator) -> Tensor:
                     (colour.scale_saturation, 1 + saturation),
                     (colour.turn_hue, hue),
                 ]
-                for index in random.permutation(4):
-                    image = changes[index][0](image, changes[index][1])
+                for index in random.permutation(len(changes)):
+                    change, amount = changes[index]
+                    image = change(image, amount)
             if blur:  # taps beyond the fifth weigh under 1e-6, so 11 stand for the papers' 51
                 image = gaussian_blur(image, [11, 11], [random.uniform(0.15, 1.15)])
             results.append(image)

@@ -16,11 +16,16 @@ from dataforge.training.adaptation.sampling import RareClassCrops, TargetCrops
 from dataforge.training.adaptation.teacher import Teacher, most_varied_crop
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.loop import Batch, Losses
-from dataforge.training.samples import Drawn, LabelledCrops
+from dataforge.training.samples import JoinedSamples, LabelledCrops
 from dataforge.training.supervised import Setup, Supervised, cross_entropy
+
+_RARE_PIXELS_IN_CROP = {False: 1500, True: 6000}  # at the method's own crop, in DAFormer and at HRDA's two resolutions
+_CONTRAST_START = 3000  # SePiCo's warm-up of its 40,000 steps. A shorter run keeps that share
 
 
 class Adaptation(Supervised):
+    """Supervised training on the source, and self-training on the target with a teacher's pseudo-labels."""
+
     def __init__(
         self,
         segmenter: Segmenter,
@@ -31,25 +36,25 @@ class Adaptation(Supervised):
         pretrained: bool,
     ) -> None:
         super().__init__(segmenter, setup)
-        recipe, sets, classes, seed = setup.recipe, setup.sets, setup.classes, setup.seed
+        hyperparameters, sets, classes, seed = setup.hyperparameters, setup.sets, setup.classes, setup.seed
         self.method = method
-        source = LabelledCrops(sets, recipe.augmentation, seed)
+        source = LabelledCrops(sets, hyperparameters.augmentation, seed)
         if method.rare_classes:
-            crop = recipe.augmentation.crop
-            wanted = (6000 if method.two_resolutions else 1500) * crop.width * crop.height / method.crop**2
-            source = RareClassCrops.of(sets, recipe.augmentation, seed, wanted)
-        self.samples = Drawn(source, TargetCrops(targets, target_augmentation, seed, method))
+            crop = hyperparameters.augmentation.crop
+            wanted = _RARE_PIXELS_IN_CROP[method.two_resolutions] * crop.width * crop.height / method.crop**2
+            source = RareClassCrops.of(sets, hyperparameters.augmentation, seed, wanted)
+        self.samples = JoinedSamples(source, TargetCrops(targets, target_augmentation, seed, method))
         self.distance = FeatureDistance(segmenter.backbone, classes) if method.feature_distance and pretrained else None
         self.distributions = ClassDistributions(len(classes), Projection.width) if method.contrast else None
         if method.contrast:
             self.student["projection"] = Projection(segmenter.backbone)
-        self.teacher = Teacher(self.student, method.teacher_memory)
+        self.teacher = Teacher(self.student, method.ema_decay)
 
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
         image, label = batch["image"].float(), batch["label"]
         target, trusted = batch["target"].float(), batch["trusted"]
         self.teacher.follow(self.student, step)
-        contrasting = self.method.contrast and step >= min(3000, self.steps * 3 // 40)
+        contrasting = self.method.contrast and step >= min(_CONTRAST_START, self.steps * 3 // 40)
 
         yield self._source_losses(image, label, contrasting, random)
 
@@ -89,6 +94,6 @@ class Adaptation(Supervised):
 
     def _varied_crops(self, target: Tensor, trusted: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         labels = self.teacher.pseudo_labels(target, trusted)[0].cpu().numpy()
-        windows = [most_varied_crop(label, self.recipe.augmentation.crop, random) for label in labels]
+        windows = [most_varied_crop(label, self.hyperparameters.augmentation.crop, random) for label in labels]
         images, marks = (torch.stack([one[..., *w] for one, w in zip(batch, windows)]) for batch in (target, trusted))
         return images, marks

@@ -16,8 +16,9 @@ from dataforge.training.adaptation.methods import Method
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.samples import LabelledCrops, shuffled_index
 
+# DAFormer's rare-class sampling:
 _TEMPERATURE = 0.01
-_PIXELS_IN_IMAGE = 3000
+_PIXELS_IN_IMAGE = 3000  # of a class, for an image to count as showing it
 _PAPERS_SMALLEST_IMAGE = 1280 * 760
 
 

@@ -11,28 +11,32 @@ from dataforge.imaging.labels import pixels_per_id
 from dataforge.ops.resizing import resized
 from dataforge.training.augmentation import TRIES, is_balanced
 
-CONFIDENT = 0.968
+CONFIDENT = 0.968  # the threshold of DACS, which every later method keeps
 
 
 class Teacher(nn.Module):
-    def __init__(self, student: nn.ModuleDict, memory: float) -> None:
+    """An exponential moving average (EMA) of the student."""
+
+    def __init__(self, student: nn.ModuleDict, ema_decay: float) -> None:
         super().__init__()
         self.network = copy.deepcopy(student).requires_grad_(False)
-        self._memory = memory
+        self._ema_decay = ema_decay
 
     def train(self, mode: bool = True) -> "Teacher":
-        """Always without dropout, and always with each batch's own statistics."""
+        """Stays without dropout, and with each batch's own statistics in BatchNorm."""
         for module in self.modules():
             module.training = isinstance(module, nn.BatchNorm2d)
         return self
 
     @torch.no_grad()
     def follow(self, student: nn.ModuleDict, step: int) -> None:
-        kept = min(1 - 1 / (step + 1), self._memory)
+        """Moves the weights towards the student's. In the first steps they are the plain mean of all so far."""
+        kept = min(1 - 1 / (step + 1), self._ema_decay)
         torch._foreach_lerp_(list(self.network.parameters()), list(student.parameters()), 1 - kept)
 
     @torch.no_grad()
     def pseudo_labels(self, image: Tensor, trusted: Tensor) -> tuple[Tensor, Tensor]:
+        """Labels N x 3 x H x W grey levels: see the function of this name."""
         return pseudo_labels(resized(self.network["segmenter"](image).float(), image.shape[2:]), trusted)
 
 

@@ -9,7 +9,7 @@ from dataforge.system.compute import average
 from dataforge.system.downloads import loading
 
 
-class Judge(nn.Module):
+class LossNetwork(nn.Module):
     """Five taps of a ResNet at twice its usual resolution: pixels, stem, layers 1 and 2, and two blocks of 3."""
 
     def __init__(self, name: str) -> None:
@@ -34,7 +34,8 @@ class Judge(nn.Module):
         self.scales = nn.ParameterList(torch.ones(width, 1, 1) for width in widths)
         self.requires_grad_(False)
 
-    def train(self, mode: bool = True) -> "Judge":
+    def train(self, mode: bool = True) -> "LossNetwork":
+        """Stays in eval mode, since it is frozen."""
         return super().train(False)
 
     def forward(self, image: Tensor) -> list[Tensor]:
@@ -43,6 +44,7 @@ class Judge(nn.Module):
 
     @torch.no_grad()
     def calibrate(self, images: Tensor) -> None:
+        """Measures each channel's RMS on N x 3 x H x W `images` in 0..1."""
         squares = [[tap.float().square().mean((0, 2, 3)) for tap in self._raw_taps(part)] for part in images.split(8)]
         for scale, parts in zip(self.scales, zip(*squares)):
             rms = torch.stack(parts).mean(0).sqrt()

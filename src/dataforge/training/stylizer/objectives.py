@@ -15,8 +15,8 @@ from dataforge.kinds.voronoi.weights import find_weights
 from dataforge.ops.adain.network import Stylizer, adain, statistics
 from dataforge.training.loop import Batch, Losses, Objective
 from dataforge.training.options import StylizerOptions
-from dataforge.training.samples import Drawn
-from dataforge.training.stylizer.loss_network import Judge
+from dataforge.training.samples import JoinedSamples
+from dataforge.training.stylizer.loss_network import LossNetwork
 from dataforge.training.stylizer.pictures import PictureCrops
 
 FILE = "stylizer.safetensors"
@@ -31,6 +31,8 @@ class _Defaults(NamedTuple):
 
 
 class StylizerObjective(Objective):
+    """What both ways share: the crops, and the settings. `origin` names the frozen network."""
+
     defaults: _Defaults
 
     def __init__(self, network: Stylizer, options: StylizerOptions, origin: str) -> None:
@@ -40,7 +42,7 @@ class StylizerObjective(Objective):
         self._lr, crop = options.lr or self.defaults.lr, options.crop or self.defaults.crop
         side = round(max(crop) * self.defaults.zoom)
         content, styles = Paintings.find(options.content, side, "`content`"), Paintings.find(options.styles, side)
-        self.samples = Drawn(
+        self.samples = JoinedSamples(
             PictureCrops("content", content, crop, options.seed),
             PictureCrops("style", styles, crop, options.seed, self.defaults.recoloured_share),
         )
@@ -56,7 +58,8 @@ class StylizerObjective(Objective):
 class DecoderOnly(StylizerObjective):
     """Huang and Belongie's losses: ||f(g(t)) - t||, and the style's statistics at four depths of f."""
 
-    defaults = _Defaults(160_000, Size(256, 256), 1e-4, zoom=2, recoloured_share=0)
+    # As naoto0804/pytorch-AdaIN trains the published decoder, with the style's weight and the rate's decay below.
+    defaults = _Defaults(steps=160_000, crop=Size(256, 256), lr=1e-4, zoom=2, recoloured_share=0)
     _TAP_ENDS = (0, 4, 11, 18, 31)  # after relu1_1, relu2_1, relu3_1 and relu4_1
 
     def make_optimizer(self) -> torch.optim.Optimizer:
@@ -82,15 +85,15 @@ class DecoderOnly(StylizerObjective):
 
 
 class EncoderAndDecoder(StylizerObjective):
-    """The compact stylizer's recipe. `docs/training.md` states it."""
+    """How the compact stylizer was trained. `docs/training.md` explains each loss."""
 
-    defaults = _Defaults(20_000, Size(192, 192), 1e-3, zoom=1.5, recoloured_share=0.7)
+    defaults = _Defaults(steps=20_000, crop=Size(192, 192), lr=1e-3, zoom=1.5, recoloured_share=0.7)
     gradient_limit = 1.0
     _CALIBRATION_SAMPLES = 32
 
     def __init__(self, network: Stylizer, options: StylizerOptions, origin: str) -> None:
         super().__init__(network, options, origin)
-        self.judge = Judge(origin)
+        self.loss_network = LossNetwork(origin)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.network.parameters(), self._lr, betas=(0.9, 0.99))
@@ -102,22 +105,23 @@ class EncoderAndDecoder(StylizerObjective):
         content, style = batch["content"], batch["style"]
         if step == 0:
             crops = [crop for number in range(self._CALIBRATION_SAMPLES) for crop in self.samples[number].values()]
-            self.judge.calibrate(torch.stack(crops).to(content.device))
+            self.loss_network.calibrate(torch.stack(crops).to(content.device))
         features = self.network.encoder(content)
         stylized = self.network.decoder(adain(features, self.network.encoder(style))).float()
         rebuilt = self.network.decoder(features).float()
-        wanted, found = self.judge(style), self.judge(stylized)
+        wanted, found = self.loss_network(style), self.loss_network(stylized)
         errors = [weight * _statistics_error(*taps) for weight, *taps in zip((8, 1, 1, 1, 1), found, wanted)]
         errors += [0.5 * _covariance_error(*taps) for taps in zip(found[:4], wanted)]
         overshoot = (stylized - stylized.clamp(0, 1)).abs().mean()
         yield {
-            "content": mse_loss(found[-1], adain(self.judge(content)[-1], wanted[-1])),
+            "content": mse_loss(found[-1], adain(self.loss_network(content)[-1], wanted[-1])),
             "style": 3 * _sum(errors),
             "reconstruction": 2 * (l1_loss(rebuilt, content) + 4 * overshoot),
         }
 
 
 def make_objective(options: StylizerOptions) -> StylizerObjective:
+    """Trains only a decoder if `options` name an encoder, and otherwise both."""
     if not options.encoder:
         return EncoderAndDecoder(_new(options.width or 16), options, options.loss_network or "resnet50.a1_in1k")
     weights = find_weights(options.encoder)

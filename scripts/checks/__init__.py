@@ -1,0 +1,1 @@
+"""Checks that take too long for the tests, or need the network."""
