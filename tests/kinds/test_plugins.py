@@ -167,12 +167,10 @@ class Careless(dataforge.Kind, dataforge.Transform):
         return self
 
     def apply_one(self, sample):
-        seed = {
-            "unseeded": None,
-            "no seed": list(sample.key.encode()),
-            "fails": 1 // (sample.image.shape[0] > 1 or 0.5),
-        }
-        image = np.random.default_rng(seed[self.fault]).integers(256, size=sample.image.shape, dtype=np.uint8)
+        if self.fault == "fails" and sample.image.shape[0] == 1:
+            raise dataforge.SampleError("it is too small")
+        seed = None if self.fault == "unseeded" else list(sample.key.encode())
+        image = np.random.default_rng(seed).integers(256, size=sample.image.shape, dtype=np.uint8)
         return sample.replace(image=image)
 
 
