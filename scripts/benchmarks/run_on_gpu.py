@@ -21,8 +21,8 @@ import typer
 ROOT = Path(__file__).parents[2]
 # Only the files that have GPU tests: the others import libraries that a GPU machine need not have.
 _GPU_TESTS = [
-    f"tests/{path.name}"
-    for path in sorted(ROOT.glob("tests/test_*.py"))
+    str(path.relative_to(ROOT))
+    for path in sorted(ROOT.glob("tests/*/test_*.py"))
     if re.search(r"mark\.gpu|DEVICES", path.read_text())
 ]
 _TESTS = f"-m pytest -q --tb=short -p no:cacheprovider {' '.join(_GPU_TESTS)}"

@@ -23,6 +23,7 @@ spec:
             - &container
               name: ray
               image: your-registry/dataforge:latest
+              env: [{name: RAY_worker_niceness, value: "0"}]
               envFrom: [{secretRef: {name: s3-credentials}}]
               volumeMounts: [{name: datasets, mountPath: /data}]
               resources:
