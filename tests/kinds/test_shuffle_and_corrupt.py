@@ -101,7 +101,7 @@ def test_all_steps_at_once_are_numpys_own_numbers(device, count):
     generators = [np.random.default_rng(seed) for seed in range(20)]
     draws = torch.from_numpy(np.stack([uniform.draw(generator) for generator in generators])).to(device)
     found = uniform.computed_at_once(draws, count).cpu().numpy().view(np.uint64)
-    assert np.array_equal(found, [generator.bit_generator.random_raw(count) for generator in generators])
+    assert np.array_equal(found, [np.random.PCG64(seed).random_raw(count) for seed in range(20)])
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,4 +1,4 @@
-"""Draws each sample's noise, and renders its corruptions one after the other."""
+"""Draws for each of a sample's variants, and renders them one after the other."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,63 +9,83 @@ from torch import Tensor
 
 from dataforge.core.sample import Sample
 from dataforge.core.seeding import generator
+from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check, small_picture
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
-from dataforge.ops.corruptions import geirhos, noise
+from dataforge.ops.corruptions.batch import Draws
+from dataforge.ops.corruptions.corruptor import Corruptor, Draw
+from dataforge.ops.corruptions.suite import Pair
 from dataforge.ops.staging import Staged, channels_first, download, stacked
 
 _PIXELS_PER_BATCH = 1 << 20  # all the variants of a batch are held at once
 
 
 class Drawn(NamedTuple):
+    """A sample, with its draw for each variant."""
+
     sample: Sample
-    noise: np.ndarray  # a `noise.draw` for each variant
+    draws: dict[str, Draw]
 
 
 class StagedGroup(NamedTuple):
-    samples: list[Sample]
-    arrays: Staged  # the images, the mean, and the draws as variants x N
+    """Samples of one size, packed for the device."""
+
+    members: list[Drawn]
+    arrays: Staged  # the images, and the states of their noise as variants x N x 3 x 2
 
 
 class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
-    def __init__(self, pairs: dict[str, tuple[str, float]], mean: tuple[float, ...], context: Context) -> None:
-        self._mean, self.seed = 255 * np.array(mean or (0, 0, 0), np.float32), context.seed
-        self._pairs = pairs  # each variant's corruption and level
+    """The kind `corrupt` at work. `pairs` has each variant's corruption and level, by the variant's name."""
+
+    def __init__(self, corruptor: Corruptor, pairs: Sequence[Pair], context: Context) -> None:
+        self.seed = context.seed
+        self.pairs = {corruptor.suite.variant_name(*pair): pair for pair in pairs}
+        self._corruptor = corruptor
         self._lanes = Lanes(context.device, context.threads)
         if self._lanes.on_gpu:
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH)
 
     def prepare(self, sample: Sample) -> Drawn:
-        draws = [noise.draw(generator(self.seed, sample.key, "corrupt", variant)) for variant in self._pairs]
-        return Drawn(sample, np.stack(draws))
+        size = size_of(sample.image)
+        draws = {
+            variant: self._corruptor.draw(generator(self.seed, sample.key, "corrupt", variant), size, *pair)
+            for variant, pair in self.pairs.items()
+        }
+        return Drawn(sample, draws)
 
     def group_key(self, prepared: Drawn) -> Hashable:
         return prepared.sample.image.shape
 
     def stage(self, group: list[Drawn], device: torch.device | None = None) -> StagedGroup:
-        samples = [drawn.sample for drawn in group]
-        images, draws = stacked([sample.image for sample in samples]), np.stack([drawn.noise for drawn in group], 1)
-        return StagedGroup(samples, Staged((images, self._mean, draws), device or self._lanes.device))
+        images = stacked([drawn.sample.image for drawn in group])
+        states = np.array([[drawn.draws[variant].state for drawn in group] for variant in self.pairs])
+        return StagedGroup(group, Staged((images, states), device or self._lanes.device))
 
     def render(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[Tensor]:
         """For each of `variants`, the group's images on the device: uint8, N x 3 x H x W."""
-        images, mean, draws = staged.arrays.upload()
-        batch, draws_of = geirhos.Batch(channels_first(images), mean), dict(zip(self._pairs, draws))
+        images, states = staged.arrays.upload()
+        batch, states_of = self._corruptor.batch(channels_first(images)), dict(zip(self.pairs, states))
         for variant in variants:
-            yield geirhos.render(batch, *self._pairs[variant], draws_of[variant])
+            draws = Draws(states_of[variant], [drawn.draws[variant].choices for drawn in staged.members])
+            yield self._corruptor.render_variant(batch, *self.pairs[variant], draws)
 
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
         rendered = self.render(staged, variants)
-        for _ in variants:
+        for variant in variants:
             # Each download waits for its stream, so either lane may go on with what the other has left.
             images = self._lanes.run(lambda: download(next(rendered)))
-            yield [sample.replace(image=image) for sample, image in zip(staged.samples, images)]
+            yield [
+                sample.replace(image=image, drawn=sample.drawn | draws[variant].choices)
+                for (sample, draws), image in zip(staged.members, images)
+            ]
 
     def check(self) -> Iterator[Check]:
-        strongest = list({name: variant for variant, (name, _) in self._pairs.items()}.values())
-        group = [self.prepare(Sample("", small_picture()))]
-        on_cpu = self.render(self.stage(group, torch.device("cpu")), strongest)
-        for variant, (found,), expected in zip(strongest, self.apply_group(self.stage(group), strongest), on_cpu):
+        last_of_each = list({corruption: variant for variant, (corruption, _) in self.pairs.items()}.values())
+        side = self._corruptor.suite.shortest_side
+        group = [self.prepare(Sample("", small_picture(width=max(101, side), height=max(67, side))))]
+        on_cpu = self.render(self.stage(group, torch.device("cpu")), last_of_each)
+        on_device = self.apply_group(self.stage(group), last_of_each)
+        for variant, (found,), expected in zip(last_of_each, on_device, on_cpu):
             yield Check.compare(variant, found.image, download(expected[0]), least=45)

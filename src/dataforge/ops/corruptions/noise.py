@@ -19,29 +19,39 @@ from torch import Tensor
 STEPS = 32768  # values are whole numbers from -STEPS to STEPS - 1
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
+_FAR_AHEAD = 0x9E3779B97F4A7C15F39CC0605CEDC835  # steps: 2^128 over the golden ratio, as in NumPy's `jumped`
 _LOW_32 = (1 << 32) - 1
 
 _Wide = tuple[Tensor, Tensor]
 
 
-def draw(random: np.random.Generator) -> np.ndarray:
-    """int64, 3 x 2: the generator's state, its increment, and how much its next step adds."""
-    numbers = random.bit_generator.state["state"]
+def draw(generator: np.random.Generator) -> np.ndarray:
+    """int64, 3 x 2: the generator's state, its increment, and how much its next step adds.
+
+    The generator is then moved far ahead, so that its next draw shares no noise with this one.
+    """
+    source = generator.bit_generator
+    if not isinstance(source, np.random.PCG64):
+        source = np.random.PCG64(generator.integers(2**63, size=2))
+    numbers = source.state["state"]
     state, increment = numbers["state"], numbers["inc"]
+    source.advance(_FAR_AHEAD)
     return _split(state, increment, (_MULTIPLIER - 1) * state + increment)
 
 
-def uniform_steps(draws: Tensor, shape: Sequence[int]) -> Tensor:
-    """float32, N x `shape`, on the device of the N `draws`."""
+def random_bits(draws: Tensor, shape: Sequence[int]) -> Tensor:
+    """int16, N x `shape`, on the device of the N `draws`."""
     count = math.prod(shape)
-    words = (_generated if draws.device.type == "cpu" else computed_at_once)(draws, math.ceil(count / 4))
-    return words.view(torch.int16)[:, :count].float().view(len(draws), *shape)
+    compute = _generated if draws.device.type == "cpu" else computed_at_once
+    words = compute(draws, math.ceil(count / 4))
+    return words.view(torch.int16)[:, :count].view(len(draws), *shape)
 
 
 def _generated(draws: Tensor, count: int) -> Tensor:
+    """int64, N x `count`: the generators' next outputs, from NumPy itself."""
     outputs = []
     for words in draws.numpy().view(np.uint64).tolist():
-        state, increment, _ = (high << 64 | low for high, low in words)
+        state, increment, _ = ((high << 64) | low for high, low in words)
         generator = np.random.PCG64(0)
         generator.state = generator.state | {"state": {"state": state, "inc": increment}}
         outputs.append(torch.from_numpy(generator.random_raw(count).view(np.int64)))
@@ -84,5 +94,5 @@ def _multiply_add(left: _Wide, right: _Wide, term: _Wide) -> _Wide:
 
 
 def _split(*numbers: int) -> np.ndarray:
-    """int64, numbers x 2."""
+    """int64, numbers x 2: the high and the low word of each."""
     return np.array([divmod(number % 2**128, 2**64) for number in numbers], np.uint64).view(np.int64)
