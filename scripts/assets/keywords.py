@@ -12,7 +12,7 @@ from dataforge.engine.options import JobOptions, RunOptions
 from dataforge.evaluation.options import EvalOptions
 from dataforge.kinds.registry import KINDS
 from dataforge.settings import REQUIRED, Option, Settings
-from dataforge.training.options import StylizerOptions, TrainOptions
+from dataforge.training.options import AUGMENTING_KINDS, StylizerOptions, TrainOptions, augment_options
 
 FILE = Path(__file__).parents[2] / "src/dataforge/core/keywords.py"
 
@@ -33,24 +33,28 @@ _TYPES = {int: "int", float: "float", bool: "bool", str: "Text", Path: "Text", S
 
 
 def source() -> str:
+    kinds = {name: kind.options() for name, kind in KINDS.items()}
+    generate = {"": JobOptions.options() | RunOptions.options(), **kinds}
+    train = {"": TrainOptions.options(), **{name: augment_options(name) for name in AUGMENTING_KINDS}}
     return "\n\n".join(
         [
             _HEAD,
-            _typed_dict("GenerateKeywords", [JobOptions, RunOptions, *KINDS.values()], named=("input", "output")),
-            _typed_dict("TrainKeywords", [TrainOptions]),
-            _typed_dict("StylizerKeywords", [StylizerOptions]),
-            _typed_dict("EvaluateKeywords", [EvalOptions], named=("model",)),
+            _typed_dict("GenerateKeywords", generate, named=("input", "output")),
+            *(_typed_dict(f"{KINDS[name].__name__}Keywords", {"": kinds[name]}) for name in AUGMENTING_KINDS),
+            _typed_dict("TrainKeywords", train),
+            _typed_dict("StylizerKeywords", {"": StylizerOptions.options()}),
+            _typed_dict("EvaluateKeywords", {"": EvalOptions.options()}, named=("model",)),
         ]
     )
 
 
-def _typed_dict(name: str, classes: list[type[Settings]], named: tuple[str, ...] = ()) -> str:
-    """The options in `named` are parameters of the function itself. Several kinds may have an option of one name."""
-    owners: dict[str, dict[str, Option]] = {}
-    for settings in classes:
-        for option in settings.options().values():
-            if option.name not in named:
-                owners.setdefault(option.name, {})[getattr(settings, "name", "")] = option
+def _typed_dict(name: str, by_kind: dict[str, dict[str, Option]], named: tuple[str, ...] = ()) -> str:
+    """`by_kind[""]` has the options of no particular kind. Those in `named` are parameters of the function itself."""
+    owners: dict[str, dict[str, Option]] = {}  # by keyword, since several kinds may have an option of one name
+    for kind, options in by_kind.items():
+        for keyword in options:
+            if keyword not in named:
+                owners.setdefault(keyword, {})[kind] = options[keyword]
     lines = [f"class {name}(TypedDict, total=False):"]
     for keyword, options in owners.items():
         hint = " | ".join(dict.fromkeys(part for option in options.values() for part in _types(option)))

@@ -15,6 +15,8 @@ from dataforge.kinds.voronoi.settings import Voronoi
 from dataforge.settings import option
 
 if TYPE_CHECKING:
+    from dataforge import testing as testing
+    from dataforge import transforms as transforms
     from dataforge.core.sample import Sample
     from dataforge.engine.api import generate, generate_recipe
     from dataforge.evaluation.api import evaluate
@@ -65,6 +67,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("testing", "transforms"):
+        return importlib.import_module(f"dataforge.{name}")
     if name not in _LATE:
         raise AttributeError(f"module 'dataforge' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dataforge.{_LATE[name]}"), name)

@@ -1,6 +1,7 @@
 """Options as the command line spells them. The layers below know them only by their names in Python."""
 
 import re
+from collections.abc import Sequence
 
 # `name`, or `name=value` with a value as Python writes it. It stands alone, unlike a part of a file's name.
 _MENTION = re.compile(r"(?<![^\s(])`([a-z][a-z0-9_]*)(?:=([^`\s]+))?`(?=[.,:;?)]*(?:\s|$))")
@@ -23,3 +24,9 @@ def with_flags(message: str) -> str:
         return flag(name) + " " + value.strip("'\"")
 
     return _MENTION.sub(respelled, message)
+
+
+def value_after(wanted: str, arguments: Sequence[str]) -> str:
+    """The value that `arguments` give the flag `wanted`, or "". Some commands need it before they can be parsed."""
+    words = [part for argument in arguments for part in argument.split("=", 1)]
+    return next((value for word, value in zip(words, words[1:]) if word == wanted), "")

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Sequence
 
+from dataforge.cli.flags import value_after
 from dataforge.cli.parameters import parameter
 from dataforge.engine.options import JobOptions, RunOptions, checked_kind
 from dataforge.engine.recipes import BUILT_IN
@@ -23,14 +24,14 @@ def kind_parameters(command: str, arguments: Sequence[str]) -> list[inspect.Para
     Only the chosen kind's options are shown. The other kinds' are parsed too, for a recipe, and so that a misplaced one
     can be explained. A plug-in is imported only if the command line names it, or a recipe that may.
     """
-    words = [part for argument in arguments for part in argument.split("=", 1)] if command in arguments[:1] else []
-    chosen = next((name for before, name in zip(words, words[1:]) if before == "--kind"), None)
+    arguments = arguments if command in arguments[:1] else []
+    chosen = value_after("--kind", arguments)
     shown = checked_kind(chosen).options() if chosen else {}
 
     kind, recipe = _Choice.options().values()
     taken = {kind.name, recipe.name, "help", "backbone", *shown, *JobOptions.options(), *RunOptions.options()}
     hidden: dict[str, Option] = {}
-    for other in (usable_kinds() if "--recipe" in words else KINDS).values():
+    for other in (usable_kinds() if value_after("--recipe", arguments) else KINDS).values():
         for name, spec in other.options().items():
             if name not in taken:
                 hidden.setdefault(name, spec)

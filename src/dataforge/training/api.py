@@ -5,7 +5,7 @@ from typing import Unpack
 
 from dataforge.core.keywords import StylizerKeywords, TrainKeywords
 from dataforge.system.extras import require_extra
-from dataforge.training.options import StylizerOptions, TrainOptions
+from dataforge.training.options import StylizerOptions, split_train_options
 
 
 def train(*, quiet: bool = False, **options: Unpack[TrainKeywords]) -> Path:
@@ -16,11 +16,11 @@ def train(*, quiet: bool = False, **options: Unpack[TrainKeywords]) -> Path:
     Example:
         dataforge.train(data="out/voronoi", model="deeplabv3plus-r18", steps=200, output="runs/first")
     """
-    checked = TrainOptions.from_values(options)
+    checked, augment_values = split_train_options(options)
     require_extra("train", "Training")
     from dataforge.training.run import run_training
 
-    return run_training(checked, quiet)
+    return run_training(checked, augment_values, quiet)
 
 
 def train_stylizer(*, quiet: bool = False, **options: Unpack[StylizerKeywords]) -> Path:

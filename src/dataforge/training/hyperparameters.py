@@ -97,7 +97,7 @@ _SEGFORMER = _Schedule(Size(1024, 1024), steps=240_000, batch_size=2, optimizer=
 
 def supervised_hyperparameters(options: TrainOptions, sets: Sequence[ShardSet]) -> Hyperparameters:
     """The Voronoi paper's for this model and dataset, but for what `options` set."""
-    is_transformer = options.model.startswith(("segformer", "daformer"))
+    is_transformer = str(options.model).startswith(("segformer", "daformer"))
     papers = _SEGFORMER if is_transformer else _DEEPLAB[profile_of(sets[0].manifest.layout).schedule]
     crop = choose_crop(options.crop, papers.crop, typical_size(sets), multiple=1)
     # Dilated taps that always fell outside a small crop are untrained, and a larger image would use them.

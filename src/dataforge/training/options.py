@@ -1,13 +1,17 @@
 """The options of `dataforge train` and `dataforge train-stylizer`."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal, get_args
+from collections.abc import Mapping
 
 from dataforge.core.errors import UsageError, unknown
 from dataforge.core.size import Size
+from dataforge.kinds.registry import KINDS
 from dataforge.models.names import MODEL_NAMES
-from dataforge.settings import REQUIRED, Settings, option
+from dataforge.settings import REQUIRED, Option, Settings, option
 from dataforge.system.machine import Device
+
+DEFAULT_MODEL = "deeplabv3plus-r50"
 
 _PAPERS = " Default: the paper's."
 _LARGEST_SIDE = 8192
@@ -18,9 +22,9 @@ _MOST_PIXELS = 256_000_000  # in a batch, which is far more than any GPU holds
 class LoopOptions(Settings):
     """The options of the training loop, which both commands have."""
 
-    steps: int | None = option(None, "Optimiser steps." + _PAPERS, low=1)
-    batch_size: int | None = option(None, "Per process." + _PAPERS, low=2, high=4096)
-    crop: Size | None = option(None, "Of the training images." + _PAPERS, metavar="WxH")
+    steps: int | None = option(None, "How many steps the optimiser takes." + _PAPERS, low=1)
+    batch_size: int | None = option(None, "The crops in each step of each process." + _PAPERS, low=2, high=4096)
+    crop: Size | None = option(None, "The size of the training crops." + _PAPERS, metavar="WxH")
     lr: float | None = option(None, "The highest learning rate." + _PAPERS, low=1e-12)
     seed: int = option(0, "Decides the initial weights, the order and the augmentation.", low=0, high=2**53 - 1)
     device: Device = option("auto", "auto takes a GPU if there is one.")
@@ -44,9 +48,10 @@ class TrainOptions(LoopOptions):
     """The options of `dataforge train`."""
 
     data: tuple[str, ...] = option(REQUIRED, "Labelled shards.", metavar="DIR")
-    model: str = option(
-        "deeplabv3plus-r50",
-        "deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5.",
+    model: str | None = option(
+        None,
+        "deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5. "
+        f"Default: that of `init`, or {DEFAULT_MODEL}.",
         metavar="NAME",
     )
     output: str = option(REQUIRED, "The run's folder.", metavar="RUN")
@@ -54,17 +59,62 @@ class TrainOptions(LoopOptions):
     pretrained: bool | None = option(None, "Start from an ImageNet backbone. Default: only with `uda`.")
     compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 10,000 supervised steps.")
     target: tuple[str, ...] = option((), "Shards to adapt to. Their labels are never read.", metavar="DIR")
-    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico"] | None = option(None, "How to adapt to `target`.")
+    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico", "source-only"] | None = option(
+        None, "How to adapt to `target`. source-only takes none: it is the baseline with the same hyperparameters."
+    )
     masking: bool = option(False, "Add MIC's masked consistency to any `uda` method.")
+    weight: tuple[float, ...] = option(
+        (), "One for each `data`, which are then variants of one set: an epoch takes one of each image.", low=0
+    )
+    init: str | None = option(None, "Start from the weights of this run, or of its model's file.", metavar="RUN")
+    augment: Literal["voronoi", "shuffle", "corrupt", "eed"] | None = option(
+        None, "Make a fresh twin of some crops at every step. The kind's own options are then taken too."
+    )
+    augment_share: float | None = option(None, "The chance that a crop is augmented. Default: 0.5.", low=0, high=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model not in MODEL_NAMES:
+        if self.model and self.model not in MODEL_NAMES:
             raise unknown("`model`", self.model, MODEL_NAMES)
-        if bool(self.uda) != bool(self.target):
+        adapts = self.uda not in (None, "source-only")
+        if self.uda == "source-only" and self.target:
+            raise UsageError("`uda='source-only'` never looks at a target. Leave out `target`.")
+        if adapts != bool(self.target):
             raise UsageError("`uda` and `target` go together: one is the method, the other the images to adapt to.")
-        if self.masking and not self.uda:
+        if self.masking and not adapts:
             raise UsageError("`masking=True` needs `uda` and `target`.")
+        if self.init and self.pretrained is not None:
+            raise UsageError("`init` gives all the weights, so it cannot go with `pretrained`.")
+        if self.augment_share is not None and not self.augment:
+            raise UsageError("`augment_share` needs `augment`.")
+
+
+AUGMENTING_KINDS = get_args(TrainOptions.options()["augment"].type)
+
+
+def keyword_in_train(name: str) -> str:
+    """What `train` calls a kind's option. One that `train` has itself, such as `steps`, gets a prefix."""
+    return f"augment_{name}" if name in TrainOptions.options() else name
+
+
+def augment_options(kind: str) -> dict[str, Option]:
+    """A kind's options, under their names in `train`."""
+    renamed = (dataclasses.replace(one, name=keyword_in_train(one.name)) for one in KINDS[kind].options().values())
+    return {one.name: one for one in renamed}
+
+
+def split_train_options(values: Mapping[str, Any]) -> tuple[TrainOptions, dict[str, Any]]:
+    """The checked options of `train` itself, and those of its `augment` kind under the kind's own names."""
+    of_kinds = {name for kind in AUGMENTING_KINDS for name in augment_options(kind)}
+    options = TrainOptions.from_values({name: value for name, value in values.items() if name not in of_kinds})
+    own_names = {keyword_in_train(name): name for name in KINDS[options.augment].options()} if options.augment else {}
+    for name in values.keys() & of_kinds - own_names.keys():
+        owners = " or ".join(kind for kind in AUGMENTING_KINDS if name in augment_options(kind))
+        raise UsageError(f"`{name}` is an option of `augment` {owners}.")
+    kind_values = {own_names[name]: value for name, value in values.items() if name in own_names}
+    if options.augment:
+        KINDS[options.augment].from_values(kind_values)
+    return options, kind_values
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,11 @@
 """Sets a run up from its options, and hands it to the loop."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
+from dataforge.shards.variants import checked_weights
+from dataforge.training.fresh_twins import FreshTwins
+from dataforge.training.initial_model import InitialModel
 from pathlib import Path
 
 import torch
@@ -16,7 +21,7 @@ from dataforge.training.adaptation.methods import adaptation_hyperparameters, ch
 from dataforge.training.adaptation.objective import Adaptation
 from dataforge.training.hyperparameters import supervised_hyperparameters
 from dataforge.training.loop import run_loop
-from dataforge.training.options import StylizerOptions, TrainOptions
+from dataforge.training.options import DEFAULT_MODEL, StylizerOptions, TrainOptions
 from dataforge.training.run_folder import RunFolder
 from dataforge.training.stylizer.objectives import FILE, make_objective
 from dataforge.training.supervised import Setup, Supervised
@@ -24,65 +29,72 @@ from dataforge.training.supervised import Setup, Supervised
 _STEPS_THAT_REPAY_COMPILING = 10_000
 
 
-def run_training(options: TrainOptions, quiet: bool) -> Path:
+def run_training(options: TrainOptions, augment_values: Mapping[str, Any], quiet: bool) -> Path:
     """Trains a segmenter, or resumes doing so. Returns the model's file."""
     sets = [open_labelled(path, "`data`") for path in options.data]
+    weights = checked_weights(sets, options.weight, "`weight`") if options.weight else ()
     classes = [label_class.name for label_class in common_classes(sets)]
     val = open_labelled(options.val, "`val`") if options.val else None
     if val:
         check_classes("The model", classes, val)
     targets = [ShardSet(path) for path in options.target]
+    start = InitialModel.read(options.init, options.model, classes) if options.init else None
+    options = dataclasses.replace(options, model=start.name if start else options.model or DEFAULT_MODEL)
+
     method = choose_method(options)
-    architecture = Architecture(options.model, len(classes))
+    architecture = Architecture(str(options.model), len(classes))
     if method:
         hyperparameters, target_augmentation = adaptation_hyperparameters(method, options, sets, targets)
         architecture = dataclasses.replace(architecture, two_resolutions=method.two_resolutions, rates=method.rates)
     else:
         hyperparameters = supervised_hyperparameters(options, sets)
-    pretrained = bool(method) if options.pretrained is None else options.pretrained
+    pretrained = (bool(method) and not start) if options.pretrained is None else options.pretrained
 
-    with (
-        Progress(quiet or not is_leader()) as progress,
-        computing(options.device, options.precision) as compute,
-    ):
-        settings = {
+    with Progress(quiet or not is_leader()) as progress, computing(options.device, options.precision) as compute:
+        twins = FreshTwins(options.augment, augment_values, options.augment_share) if options.augment else None
+        settings = _data_settings(sets, targets) | {
             "model": options.model,
-            "data": [shards.manifest.identity for shards in sets],
-            "target": [shards.manifest.identity for shards in targets],
-            "hashes": {
-                name: [shards.manifest.content for shards in group]
-                for name, group in (("data", sets), ("target", targets))
-            },
             "method": method and dataclasses.asdict(method),
             "pretrained": pretrained,
+            "init": start and start.content,
+            "weights": list(weights) or None,
+            "augment": twins and twins.identity,
             "seed": options.seed,
             "processes": compute.world_size,
             **dataclasses.asdict(hyperparameters),
         }
-        run = RunFolder(options.output, checkpoint.FILE, settings, options.overwrite, compute.leads)
         torch.manual_seed(options.seed)
+        run = RunFolder(options.output, checkpoint.FILE, settings, options.overwrite, compute.leads)
         segmenter = make_segmenter(architecture, pretrained and not run.resumes)
-        setup = Setup(hyperparameters, sets, val, classes, options.seed, compute)
-        objective = (
-            Adaptation(segmenter, setup, method, targets, target_augmentation, pretrained)
-            if method
-            else Supervised(segmenter, setup)
-        )
-        repays = compute.device.type == "cuda" and not method and hyperparameters.steps >= _STEPS_THAT_REPAY_COMPILING
-        compiling = repays if options.compile is None else options.compile
-        if compiling:
+        if start:
+            start.load_into(segmenter)
+        setup = Setup(hyperparameters, sets, val, classes, options.seed, compute, weights, twins)
+        if method and targets:
+            objective: Supervised = Adaptation(segmenter, setup, method, targets, target_augmentation, pretrained)
+        else:
+            objective = Supervised(segmenter, setup)
+
+        repays = compute.device.type == "cuda" and not targets and hyperparameters.steps >= _STEPS_THAT_REPAY_COMPILING
+        if repays if options.compile is None else options.compile:
             segmenter.backbone.compile()
             segmenter.head.compile()
+        origin = options.init or ("ImageNet" if pretrained else "scratch")
         log.info(
-            f"{options.model}{f' with {options.uda}' if method else ''}, "
-            f"{'from ImageNet' if pretrained else 'from scratch'}: {hyperparameters.steps} steps of "
-            f"{hyperparameters.batch_size * compute.world_size} crops of {hyperparameters.augmentation.crop}, "
+            f"{options.model}{f' with {options.uda}' if method else ''}, from {origin}: {hyperparameters.steps} steps "
+            f"of {hyperparameters.batch_size * compute.world_size} crops of {hyperparameters.augmentation.crop}, "
             f"on {compute.device.type} in {str(compute.dtype).removeprefix('torch.')}."
         )
         # Where nobody asked for it, a machine that lacks a C compiler trains without compiling.
         with torch._dynamo.config.patch(suppress_errors=options.compile is None):
             run_loop(objective, run, options, compute, progress)
     return run.path / checkpoint.FILE
+
+
+def _data_settings(sets: list[ShardSet], targets: list[ShardSet]) -> dict[str, Any]:
+    """What the sets are called, and under "hashes" what they hold."""
+    groups = {"data": sets, "target": targets}
+    names = {name: [shards.manifest.identity for shards in group] for name, group in groups.items()}
+    return {**names, "hashes": {name: [shards.manifest.content for shards in group] for name, group in groups.items()}}
 
 
 def run_stylizer_training(options: StylizerOptions, quiet: bool) -> Path:

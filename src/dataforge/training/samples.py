@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from dataforge.core.seeding import generator
+from dataforge.shards.variants import choose_variant
 from dataforge.shards.reader import ShardSet, locate_among
 from dataforge.training.augmentation import Augmentation
 
@@ -33,19 +34,28 @@ class LabelledCrops:
     sets: Sequence[ShardSet]
     augment: Augmentation
     seed: int
+    weights: Sequence[float] = dataclasses.field(default=(), kw_only=True)  # if given, `sets` are variants of one set
 
     def __call__(self, number: int) -> dict[str, Tensor]:
         random = generator(self.seed, "source", number)
         index, accept = self.choose(number, random)
-        shards, within = locate_among(self.sets, index)
+        if self.weights:
+            shards, within = self.sets[choose_variant(self.weights, generator(self.seed, "variant", number).random())], index
+        else:
+            shards, within = locate_among(self.sets, index)
         sample = shards.sample(within)
         assert sample.label is not None
         image, label = self.augment(sample.image, sample.label, random, accept)
         return {"image": image, "label": label}
 
+    @property
+    def distinct_sets(self) -> Sequence[ShardSet]:
+        """The sets whose samples make up an epoch."""
+        return self.sets[:1] if self.weights else self.sets
+
     def choose(self, number: int, random: np.random.Generator) -> tuple[int, Callable[[dict[int, int]], bool]]:
         """Which sample, and which crops of it will do."""
-        return shuffled_index(number, sum(map(len, self.sets)), self.seed, "source"), lambda counts: True
+        return shuffled_index(number, sum(map(len, self.distinct_sets)), self.seed, "source"), lambda counts: True
 
 
 class JoinedSamples(Dataset[dict[str, Tensor]]):

@@ -17,6 +17,7 @@ from dataforge.ops.resizing import resized
 from dataforge.shards.reader import ShardSet
 from dataforge.system.compute import Compute
 from dataforge.training.hyperparameters import Hyperparameters
+from dataforge.training.fresh_twins import FreshTwins
 from dataforge.training.loop import Batch, Losses, Objective
 from dataforge.training.samples import JoinedSamples, LabelledCrops
 
@@ -45,6 +46,8 @@ class Setup:
     classes: list[str]
     seed: int
     compute: Compute
+    weights: Sequence[float] = ()  # of the `sets`, if they are variants of one
+    twins: FreshTwins | None = None
 
 
 class Supervised(Objective):
@@ -59,7 +62,8 @@ class Supervised(Objective):
             setup.hyperparameters.steps,
             setup.hyperparameters.batch_size,
         )
-        self.samples = JoinedSamples(LabelledCrops(setup.sets, self.hyperparameters.augmentation, setup.seed))
+        self.source = LabelledCrops(setup.sets, self.hyperparameters.augmentation, setup.seed, weights=setup.weights)
+        self.samples = JoinedSamples(self.source)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         return self.hyperparameters.make_optimizer(self.student)
@@ -68,8 +72,16 @@ class Supervised(Objective):
         return self.hyperparameters.rate_factor(step)
 
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
-        terms, _ = self.segmenter.training_terms(batch["image"].float(), random)
-        yield {"source": cross_entropy(terms, batch["label"])}
+        image, label = self.source_batch(batch, random)
+        terms, _ = self.segmenter.training_terms(image, random)
+        yield {"source": cross_entropy(terms, label)}
+
+    def source_batch(self, batch: Batch, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The labelled crops as the network gets them: float N x 3 x H x W grey levels, and uint8 N x H x W."""
+        image, label = batch["image"], batch["label"]
+        if self.setup.twins:
+            image, label = self.setup.twins(image, label, random)
+        return image.float(), label
 
     def export(self, step: int) -> bytes:
         return checkpoint.model_file(self.segmenter, self._card(step))

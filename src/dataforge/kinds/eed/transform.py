@@ -17,6 +17,8 @@ from dataforge.ops.eed.render import plan, render
 from dataforge.ops.eed.schedule import schedule
 from dataforge.ops.staging import Staged, channels_first, download
 
+NOT_CONVERGING = "the diffusion does not converge. Use `solver='explicit'`, or a larger `kappa`"
+
 _PIXELS_PER_BATCH = 16 << 20  # the more, the taller the strips that fill a GPU, and the less their ends cost
 _CHECKED_STEPS = [(0.2, 0.0), (0.15, 0.0), (0.22, 0.3), (0.25, 0.5)]  # rate and momentum
 
@@ -46,7 +48,7 @@ class EEDTransform(GroupedTransform[Sample, StagedGroup]):
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
         images, finite = self._lanes.run(_diffused, staged.arrays)
         if not finite:
-            raise SampleError("the diffusion does not converge. Use `solver='explicit'`, or a larger `kappa`")
+            raise SampleError(NOT_CONVERGING)
         yield [sample.replace(image=image) for sample, image in zip(staged.samples, images)]
 
     def check(self) -> Iterator[Check]:

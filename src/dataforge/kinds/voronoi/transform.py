@@ -1,12 +1,16 @@
 """Draws each sample's cells and styles, and has them rendered in a precision and a size of pass that work."""
 
 import functools
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from dataforge_kernels.blocks import BLOCK
 from dataforge_kernels.cells import cell_map
+from torch import Tensor
+from dataforge.core.size import Size
 
 from dataforge.core.errors import SampleError
 from dataforge.core.sample import Sample
@@ -19,12 +23,14 @@ from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
 from dataforge.kinds.voronoi.styles import Paintings, built_in_styles, painted_styles
 from dataforge.kinds.voronoi.weights import Weights
-from dataforge.ops.adain.blocks import plan
+from dataforge.ops.adain.blocks import even_share, plan
 from dataforge.ops.adain.draw import Draw, draw
 from dataforge.ops.adain.network import adain, statistics
 from dataforge.ops.adain.render import AdaIN, mixed_dtype
 from dataforge.ops.staging import Staged, channels_first, download, stacked
 from dataforge.system.messages import log
+
+R = TypeVar("R")
 
 _PIXELS_PER_BATCH = 2 << 20
 _SMALLEST_BUDGET = 64  # blocks in one pass through the network: see `ops.adain.blocks.Plan`
@@ -43,6 +49,14 @@ class Stylization(NamedTuple):
     alpha: float
     scale: int
     precision: str | None
+
+
+class NamedDraw(NamedTuple):
+    """A draw, with what a shard records of it."""
+
+    cells: Draw
+    paintings: list[str]  # each cell's, or "" if it is left alone
+    uses: dict[str, str]  # see `Sample.uses`
 
 
 class Prepared(NamedTuple):
@@ -93,18 +107,37 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
 
         return self._lanes.run(self._with_fallbacks, measured)
 
-    def prepare(self, sample: Sample) -> Prepared:
-        settings, size = self._settings, size_of(sample.image)
+    def draw(self, seed: int, key: str, size: Size) -> NamedDraw:
+        """Draws the cells and styles for an image of `size`. They depend on `seed` and `key` alone."""
+        settings = self._settings
         if size.width * size.height * settings.scale**2 > MAX_PIXELS:
             raise SampleError(f"at `scale` {settings.scale} it is over the limit of {MAX_PIXELS // 10**6} MP")
         names, uses = [""] * settings.n, dict[str, str]()
 
         def draw_style(cell: int) -> np.ndarray:
             # A generator per cell, so that a bad painting changes no other cell's draw.
-            names[cell], style = self._styles.draw(generator(self.seed, sample.key, "voronoi", cell), uses)
+            names[cell], style = self._styles.draw(generator(seed, key, "voronoi", cell), uses)
             return style
 
-        cells = draw(generator(self.seed, sample.key, "voronoi"), size, settings.n, settings.p, draw_style)
+        return NamedDraw(draw(generator(seed, key, "voronoi"), size, settings.n, settings.p, draw_style), names, uses)
+
+    def render(self, images: Tensor, draws: Sequence[Draw]) -> Tensor:
+        """Stylizes uint8 N x 3 x H x W that are on the device already, in the caller's thread and stream."""
+        size, scale = Size(images.shape[3], images.shape[2]), self._settings.scale
+
+        def rendered(part: slice, stylizer: AdaIN) -> Tensor | None:
+            planned = Staged(plan(draws[part], size, scale, self._budget), images.device).upload()
+            result, finite = stylizer.render(images[part], planned, self._settings.alpha)
+            return result if finite else None
+
+        # As many as fill one pass of the encoder. With more, each would be cut into overlapping windows.
+        blocks = math.prod(math.ceil(side * scale / BLOCK) for side in size)
+        at_once = even_share(len(images), max(1, self._budget // blocks))
+        parts = (slice(start, start + at_once) for start in range(0, len(images), at_once))
+        return torch.cat([self._with_fallbacks(functools.partial(rendered, part)) for part in parts])
+
+    def prepare(self, sample: Sample) -> Prepared:
+        cells, names, uses = self.draw(self.seed, sample.key, size_of(sample.image))
         return Prepared(sample.replace(drawn={"sites": cells.sites.tolist(), "styles": names}, uses=uses), cells)
 
     def group_key(self, prepared: Prepared) -> Hashable:
@@ -124,7 +157,7 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
         images = self._lanes.run(self._with_fallbacks, rendered)
         yield [one.sample.replace(image=image) for one, image in zip(staged.group, images)]
 
-    def _with_fallbacks(self, work: Callable[[AdaIN], np.ndarray | None]) -> np.ndarray:
+    def _with_fallbacks(self, work: Callable[[AdaIN], R | None]) -> R:
         """Goes on in smaller passes when memory runs out, and in float32 when `work` overflows and so gives None."""
         first, last = self._stylizers[0], self._stylizers[-1]
         result = self._within_memory(functools.partial(work, first))
@@ -138,7 +171,7 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
             raise SampleError("the stylizer gives NaN or infinity for it, in float32 too. Check `stylizer`")
         return result
 
-    def _within_memory(self, work: Callable[[], np.ndarray | None]) -> np.ndarray | None:
+    def _within_memory(self, work: Callable[[], R | None]) -> R | None:
         while True:
             try:
                 return work()

@@ -37,7 +37,9 @@ MIC = dataclasses.replace(HRDA, masking=True)  # Hoyer et al., 2023
 SEPICO = dataclasses.replace(  # Xie et al., 2023
     DAFORMER, feature_distance=False, contrast=True, crop=640, rates=(6, 12, 18, 24)
 )
-METHODS = {"dacs": DACS, "daformer": DAFORMER, "hrda": HRDA, "mic": MIC, "sepico": SEPICO}
+# For `source-only`: the sizes and the optimiser of all the methods, but none of their parts.
+SOURCE_ONLY = Method()
+METHODS = {"source-only": SOURCE_ONLY, "dacs": DACS, "daformer": DAFORMER, "hrda": HRDA, "mic": MIC, "sepico": SEPICO}
 
 
 def choose_method(options: TrainOptions) -> Method | None:

@@ -36,13 +36,13 @@ class Adaptation(Supervised):
         pretrained: bool,
     ) -> None:
         super().__init__(segmenter, setup)
-        hyperparameters, sets, classes, seed = setup.hyperparameters, setup.sets, setup.classes, setup.seed
+        hyperparameters, classes, seed = setup.hyperparameters, setup.classes, setup.seed
         self.method = method
-        source = LabelledCrops(sets, hyperparameters.augmentation, seed)
+        source = self.source
         if method.rare_classes:
             crop = hyperparameters.augmentation.crop
             wanted = _RARE_PIXELS_IN_CROP[method.two_resolutions] * crop.width * crop.height / method.crop**2
-            source = RareClassCrops.of(sets, hyperparameters.augmentation, seed, wanted)
+            source = RareClassCrops.of(source, wanted)
         self.samples = JoinedSamples(source, TargetCrops(targets, target_augmentation, seed, method))
         self.distance = FeatureDistance(segmenter.backbone, classes) if method.feature_distance and pretrained else None
         self.distributions = ClassDistributions(len(classes), Projection.width) if method.contrast else None
@@ -51,7 +51,7 @@ class Adaptation(Supervised):
         self.teacher = Teacher(self.student, method.ema_decay)
 
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
-        image, label = batch["image"].float(), batch["label"]
+        image, label = self.source_batch(batch, random)
         target, trusted = batch["target"].float(), batch["trusted"]
         self.teacher.follow(self.student, step)
         contrasting = self.method.contrast and step >= min(_CONTRAST_START, self.steps * 3 // 40)

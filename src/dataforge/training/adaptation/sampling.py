@@ -31,11 +31,11 @@ class RareClassCrops(LabelledCrops):
     pixels_in_crop: float
 
     @classmethod
-    def of(cls, sets: Sequence[ShardSet], augment: Augmentation, seed: int, pixels_in_crop: float) -> Self:
-        """From the counts that every shard records."""
+    def of(cls, source: LabelledCrops, pixels_in_crop: float) -> Self:
+        """Crops of the same sets as `source`, chosen by the counts that every shard records."""
         pixels = np.zeros(IGNORE)
         holders: dict[int, list[int]] = {}
-        for index, entry in enumerate(entry for shards in sets for _, entry in shards.all_entries()):
+        for index, entry in enumerate(entry for shards in source.distinct_sets for _, entry in shards.all_entries()):
             enough = _PIXELS_IN_IMAGE * min(1, entry.size[0] * entry.size[1] / _PAPERS_SMALLEST_IMAGE)
             for id, count in entry.pixels:
                 if id != IGNORE:
@@ -45,8 +45,8 @@ class RareClassCrops(LabelledCrops):
         if not holders:
             raise UsageError("`data` has too few labelled pixels to sample rare classes from.")
         holders = dict(sorted(holders.items()))
-        weights = np.exp(-pixels[list(holders)] / pixels.sum() / _TEMPERATURE)
-        return cls(sets, augment, seed, holders, weights / weights.sum(), pixels_in_crop)
+        chances = np.exp(-pixels[list(holders)] / pixels.sum() / _TEMPERATURE)
+        return cls(source.sets, source.augment, source.seed, holders, chances / chances.sum(), pixels_in_crop, weights=source.weights)
 
     def choose(self, number: int, random: np.random.Generator) -> tuple[int, Callable[[dict[int, int]], bool]]:
         id = int(random.choice(list(self.holders), p=self.chances))
