@@ -11,7 +11,7 @@ from dataforge.core.size import Size
 from dataforge.engine.options import JobOptions, RunOptions
 from dataforge.evaluation.options import EvalOptions
 from dataforge.kinds.registry import KINDS
-from dataforge.settings import REQUIRED, Option, Settings
+from dataforge.settings import REQUIRED, Option
 from dataforge.training.options import AUGMENTING_KINDS, StylizerOptions, TrainOptions, augment_options
 
 FILE = Path(__file__).parents[2] / "src/dataforge/core/keywords.py"

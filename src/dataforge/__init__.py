@@ -12,6 +12,7 @@ from dataforge.kinds.eed.settings import EED
 from dataforge.kinds.original import Original
 from dataforge.kinds.shuffle.settings import Shuffle
 from dataforge.kinds.voronoi.settings import Voronoi
+from dataforge.ops.corruptions.suite import Corruption, Suite
 from dataforge.settings import option
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ __all__ = [
     "EED",
     "Context",
     "Corrupt",
+    "Corruption",
     "DataforgeError",
     "Diffusion",
     "IncompleteError",
@@ -52,6 +54,7 @@ __all__ = [
     "ShardDataset",
     "ShardStream",
     "Shuffle",
+    "Suite",
     "Transform",
     "UsageError",
     "Voronoi",

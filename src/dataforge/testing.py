@@ -51,7 +51,7 @@ def check_kind(kind: Kind, *, smallest_side: int = 1) -> None:
             for source, (image, label) in sources.items():
                 twin = apply(kind, image, label, key=first[source].key, device="cpu")
                 _require(
-                    np.array_equal(twin.image, first[source].image) and np.array_equal(twin.label, first[source].label),
+                    _equal(twin.replace(drawn=first[source].drawn), first[source]),
                     "`apply` must give what the shards hold",
                 )
 
@@ -93,7 +93,8 @@ def _generated(kind: Kind, folder: Path, output: str, **options: Any) -> dict[st
 
 
 def _equal(one: Sample, other: Sample) -> bool:
-    return np.array_equal(one.image, other.image) and one.drawn == other.drawn
+    same_label = np.array_equal(np.asarray(one.label), np.asarray(other.label))
+    return np.array_equal(one.image, other.image) and same_label and one.drawn == other.drawn
 
 
 def _tars(folder: Path) -> list[bytes]:

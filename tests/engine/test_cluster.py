@@ -55,7 +55,7 @@ class TestOnACluster:
         failures = dict(ShardSet("out").manifest.failures)
         assert sorted(read()) == ["0.png", "2.png", "3.png", "5.png"]
         assert "died" in failures["1.png"]
-        assert "--timeout" in failures["4.png"]
+        assert "`timeout`" in failures["4.png"]
 
     def test_a_node_with_another_version_is_named_and_left_out(self, cluster, monkeypatch, caplog):
         shutil.copytree(Path(dataforge.__file__).parent, "other/dataforge")
@@ -128,7 +128,7 @@ def test_cores_follow_the_slurm_allocation(monkeypatch):
 
 def test_workers_have_the_priority_of_the_command():
     program = (
-        "import os, dataforge, troubled; "
+        "import os, dataforge; from tests.support import troubled; "
         "dataforge.generate(troubled.Troubled(niceness=os.nice(3)), None, 'out', limit=1, resize=8, workers=1)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

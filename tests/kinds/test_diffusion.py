@@ -1,6 +1,7 @@
 import functools
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import diffusers
@@ -15,13 +16,14 @@ from dataforge import Diffusion, IncompleteError, SampleError, UsageError
 from dataforge.core.classes import coloured
 from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.core.size import Size
+from dataforge.datasets.profiles.registry import with_profile
 from dataforge.datasets.profiles.street import STREET
 from dataforge.engine.recipes import read_recipe
 from dataforge.kinds.base import Context
 from dataforge.kinds.diffusion import models
 from dataforge.kinds.diffusion.edges import canny
-from dataforge.kinds.diffusion.prompts import plan_prompts
 from dataforge.kinds.diffusion.sampler import Sampler
+from dataforge.kinds.diffusion.sampling import Sampling
 from dataforge.kinds.diffusion.words import Words
 from dataforge.system.gpus import Gpus
 from tests import helpers
@@ -249,8 +251,8 @@ def test_a_controlnet_on_a_gpu_equals_the_cpus(controlnet):
 
 
 def prompts(present, classes, layout="folder", fits=lambda prompt: True, **options):
-    kind = Diffusion(names_classes=bool(classes), **options)
-    return plan_prompts(kind, present, 0, DatasetInfo("x", layout, "all", True, classes), fits)
+    kind = Diffusion(names_classes=bool(classes), models=SimpleNamespace(fits=fits), **options)
+    return kind.plan(present, 0, with_profile(DatasetInfo("x", layout, "all", True, classes)))[1]
 
 
 def test_the_rarest_class_is_counted_in_key_order():
@@ -300,7 +302,8 @@ def test_shards_carry_prompts_and_no_labels_unless_asked(depth_model, monkeypatc
 
 
 def test_scale_defaults_to_half_for_wide_images():
-    assert [Diffusion().working_size(Size(*size)) for size in ((1914, 1052), (1280, 760))] == [(957, 526), (1280, 760)]
+    sampling = Sampling(None, "depth", steps=25, strength=0.9, guidance=9, scale=None, compile=None)
+    assert [sampling.working_size(Size(*size)) for size in ((1914, 1052), (1280, 760))] == [(957, 526), (1280, 760)]
 
 
 def test_an_unlabelled_source_gets_prompts_without_classes(depth_model):

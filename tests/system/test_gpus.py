@@ -79,10 +79,10 @@ def test_an_unusable_gpu_is_explained_and_auto_takes_the_cpu(machine, state, cau
         assert ran.err.count(cause) == ran.err.count(remedy) == 1
 
 
-def test_later_cards_of_a_generation_are_usable_and_an_old_one_ends_the_list(machine):
+def test_later_cards_of_a_generation_are_usable_and_an_old_one_ends_the_list(machine, caplog):
     machine(Driver((13, 0), [H100, Card("L4", (8, 9)), Card("next", (13, 0)), V100]))
-    assert gpus.usable_gpus("cuda", (said := []).append) == 3
-    assert "CUDA_VISIBLE_DEVICES" in said[0]
+    assert gpus.usable_gpus("cuda") == 3
+    assert "CUDA_VISIBLE_DEVICES" in caplog.text
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")

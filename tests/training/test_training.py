@@ -201,13 +201,13 @@ def test_unlabelled_data_and_missing_weights_are_messages(small_sets):
 
 SAME_ON_EVERY_RANK = """
 import os, sys, dataforge
-from dataforge.training import api
-loop = api.run_loop
+from dataforge.training import run
+loop = run.run_loop
 def checked(objective, *rest):
     loop(objective, *rest)
     shared = [*objective.parameters(), objective.distributions.total]
     open("rank" + os.environ["RANK"], "w").write(str([float(one.detach().sum()) for one in shared]))
-api.run_loop = checked
+run.run_loop = checked
 dataforge.train(data=sys.argv[1], target=sys.argv[1], val=sys.argv[1], uda="sepico", model="segformer-b0", steps=2,
                 crop="64x64", pretrained=False, output="run")
 """

@@ -3,16 +3,16 @@
 import inspect
 import shlex
 from collections.abc import Sequence
-from dataforge.cli.flags import value_after
-from dataforge.cli.parameters import parameter, parameters_of
-from dataforge.training.options import AUGMENTING_KINDS, TrainOptions, augment_options
 from typing import Any
 
+from dataforge.cli.flags import value_after
+from dataforge.cli.parameters import parameter, parameters_of
 from dataforge.cli.printing import is_first_process, show
+from dataforge.training.options import AUGMENTING_KINDS, TrainOptions, augment_options
 
 
 def train_parameters(arguments: Sequence[str]) -> list[inspect.Parameter]:
-    """The options of `train`, and those of the kinds. Only the kind that `arguments` choose to augment with is shown."""
+    """The options of `train`, and those of the kinds. Only the kind that `arguments` augment with is shown."""
     chosen = value_after("--augment", arguments)
     shown = augment_options(chosen) if chosen in AUGMENTING_KINDS else {}
     others = {name: option for kind in AUGMENTING_KINDS for name, option in augment_options(kind).items()}

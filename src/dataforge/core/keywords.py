@@ -81,12 +81,24 @@ class GenerateKeywords(TypedDict, total=False):
     `strength` is run."""
     solver: Literal["fast", "explicit"]
     """eed: fast reaches the same time in a fifth of the steps."""
-    corruption: Literal["contrast", "noise", "noise-low-contrast", "low-pass", "high-pass", "phase-noise"] | Sequence[Literal["contrast", "noise", "noise-low-contrast", "low-pass", "high-pass", "phase-noise"]]
-    """corrupt: Default: all six."""
+    suite: Text
+    """corrupt: The benchmark: geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of ImageNet-C and
+    Cityscapes-C. A plug-in may add others."""
+    corruption: Text | Sequence[Text]
+    """corrupt: Make only this corruption of the suite. geirhos has contrast, noise, noise-low-contrast, low-pass, high-
+    pass, phase-noise. imagenet-c has gaussian-noise, shot-noise, impulse-noise, defocus-blur, glass-blur, motion-blur,
+    zoom-blur, snow, frost, fog, brightness, contrast, elastic-transform, pixelate, jpeg-compression, speckle-noise,
+    gaussian-blur, spatter, saturate. The last four are for validation, and are made only when they are asked for. A
+    group such as blur, or validation, or all, stands for several."""
+    severity: int | Sequence[int]
+    """corrupt: Make only this severity of imagenet-c, from 1 to 5."""
     level: float | Sequence[float]
-    """corrupt: Default: the paper's levels of each corruption."""
+    """corrupt: Make a corruption of geirhos at this level, in place of the paper's levels."""
     mean: float | Sequence[float]
-    """corrupt: The filters' channel mean, as three values. Default: Cityscapes' own, else measured."""
+    """corrupt: The mean of red, green and blue, for low-pass and high-pass. By default it is Cityscapes' own, or
+    measured."""
+    frost: Text | None
+    """corrupt: A folder of pictures for frost. By default, the five published ones are downloaded."""
     control: Literal["depth", "controlnet-depth", "controlnet-seg", "controlnet-canny"]
     """diffusion: What holds the scene in place."""
     model: Text | None
@@ -113,13 +125,72 @@ class GenerateKeywords(TypedDict, total=False):
     """diffusion: Use torch.compile. Default: on a GPU, from 500 images each."""
 
 
+class VoronoiKeywords(TypedDict, total=False):
+    n: int
+    """Cells per image."""
+    p: float
+    """The chance that a cell is stylized."""
+    styles: Text | None
+    """A folder of paintings. Default: the built-in styles."""
+    stylizer: Text | None
+    """The paper's model (default with `styles`), the built-in one (default without), or your own."""
+    alpha: float
+    """The strength of the style."""
+    style_size: int
+    """Paintings' shorter side; 0 keeps their size."""
+    scale: int
+    """Stylize at this many times the size, then scale back."""
+    precision: Literal["float32", "mixed"] | None
+    """mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."""
+
+
+class ShuffleKeywords(TypedDict, total=False):
+    n: int
+    """Cells per image."""
+
+
+class CorruptKeywords(TypedDict, total=False):
+    suite: Text
+    """The benchmark: geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of ImageNet-C and Cityscapes-C.
+    A plug-in may add others."""
+    corruption: Text | Sequence[Text]
+    """Make only this corruption of the suite. geirhos has contrast, noise, noise-low-contrast, low-pass, high-pass,
+    phase-noise. imagenet-c has gaussian-noise, shot-noise, impulse-noise, defocus-blur, glass-blur, motion-blur, zoom-
+    blur, snow, frost, fog, brightness, contrast, elastic-transform, pixelate, jpeg-compression, speckle-noise,
+    gaussian-blur, spatter, saturate. The last four are for validation, and are made only when they are asked for. A
+    group such as blur, or validation, or all, stands for several."""
+    severity: int | Sequence[int]
+    """Make only this severity of imagenet-c, from 1 to 5."""
+    level: float | Sequence[float]
+    """Make a corruption of geirhos at this level, in place of the paper's levels."""
+    mean: float | Sequence[float]
+    """The mean of red, green and blue, for low-pass and high-pass. By default it is Cityscapes' own, or measured."""
+    frost: Text | None
+    """A folder of pictures for frost. By default, the five published ones are downloaded."""
+
+
+class EEDKeywords(TypedDict, total=False):
+    preset: Literal["mild", "strong"]
+    """Sets `kappa`, `kernel_size` and `sigma` as in the paper."""
+    kappa: float | None
+    """The contrast above which edges stay: 1/15 if mild, 1/10 if strong."""
+    kernel_size: int | None
+    """The Gaussian's odd width in pixels: 5 if mild, 9 if strong."""
+    sigma: float | None
+    """The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong."""
+    steps: int
+    """The diffusion time, in the paper's steps of 0.2."""
+    solver: Literal["fast", "explicit"]
+    """fast reaches the same time in a fifth of the steps."""
+
+
 class TrainKeywords(TypedDict, total=False):
     steps: int | None
-    """Optimiser steps. Default: the paper's."""
+    """How many steps the optimiser takes. Default: the paper's."""
     batch_size: int | None
-    """Per process. Default: the paper's."""
+    """The crops in each step of each process. Default: the paper's."""
     crop: Sides | None
-    """Of the training images. Default: the paper's."""
+    """The size of the training crops. Default: the paper's."""
     lr: float | None
     """The highest learning rate. Default: the paper's."""
     seed: int
@@ -136,8 +207,9 @@ class TrainKeywords(TypedDict, total=False):
     """Start afresh where there is another run. Its model stays until the new one is finished."""
     data: Required[Text | Sequence[Text]]
     """Labelled shards."""
-    model: Text
-    """deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5."""
+    model: Text | None
+    """deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5. Default: that of
+    `init`, or deeplabv3plus-r50."""
     output: Required[Text]
     """The run's folder."""
     val: Text | None
@@ -148,19 +220,73 @@ class TrainKeywords(TypedDict, total=False):
     """Use torch.compile. Default: on a GPU, from 10,000 supervised steps."""
     target: Text | Sequence[Text]
     """Shards to adapt to. Their labels are never read."""
-    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico"] | None
-    """How to adapt to `target`."""
+    uda: Literal["dacs", "daformer", "hrda", "mic", "sepico", "source-only"] | None
+    """How to adapt to `target`. source-only takes none: it is the baseline with the same hyperparameters."""
     masking: bool
     """Add MIC's masked consistency to any `uda` method."""
+    weight: float | Sequence[float]
+    """One for each `data`, which are then variants of one set: an epoch takes one of each image."""
+    init: Text | None
+    """Start from the weights of this run, or of its model's file."""
+    augment: Literal["voronoi", "shuffle", "corrupt", "eed"] | None
+    """Make a fresh twin of some crops at every step. The kind's own options are then taken too."""
+    augment_share: float | None
+    """The chance that a crop is augmented. Default: 0.5."""
+    n: int
+    """voronoi: Cells per image. shuffle: Cells per image."""
+    p: float
+    """voronoi: The chance that a cell is stylized."""
+    styles: Text | None
+    """voronoi: A folder of paintings. Default: the built-in styles."""
+    stylizer: Text | None
+    """voronoi: The paper's model (default with `styles`), the built-in one (default without), or your own."""
+    alpha: float
+    """voronoi: The strength of the style."""
+    style_size: int
+    """voronoi: Paintings' shorter side; 0 keeps their size."""
+    scale: int
+    """voronoi: Stylize at this many times the size, then scale back."""
+    augment_precision: Literal["float32", "mixed"] | None
+    """voronoi: mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."""
+    suite: Text
+    """corrupt: The benchmark: geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of ImageNet-C and
+    Cityscapes-C. A plug-in may add others."""
+    corruption: Text | Sequence[Text]
+    """corrupt: Make only this corruption of the suite. geirhos has contrast, noise, noise-low-contrast, low-pass, high-
+    pass, phase-noise. imagenet-c has gaussian-noise, shot-noise, impulse-noise, defocus-blur, glass-blur, motion-blur,
+    zoom-blur, snow, frost, fog, brightness, contrast, elastic-transform, pixelate, jpeg-compression, speckle-noise,
+    gaussian-blur, spatter, saturate. The last four are for validation, and are made only when they are asked for. A
+    group such as blur, or validation, or all, stands for several."""
+    severity: int | Sequence[int]
+    """corrupt: Make only this severity of imagenet-c, from 1 to 5."""
+    level: float | Sequence[float]
+    """corrupt: Make a corruption of geirhos at this level, in place of the paper's levels."""
+    mean: float | Sequence[float]
+    """corrupt: The mean of red, green and blue, for low-pass and high-pass. By default it is Cityscapes' own, or
+    measured."""
+    frost: Text | None
+    """corrupt: A folder of pictures for frost. By default, the five published ones are downloaded."""
+    preset: Literal["mild", "strong"]
+    """eed: Sets `kappa`, `kernel_size` and `sigma` as in the paper."""
+    kappa: float | None
+    """eed: The contrast above which edges stay: 1/15 if mild, 1/10 if strong."""
+    kernel_size: int | None
+    """eed: The Gaussian's odd width in pixels: 5 if mild, 9 if strong."""
+    sigma: float | None
+    """eed: The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong."""
+    augment_steps: int
+    """eed: The diffusion time, in the paper's steps of 0.2."""
+    solver: Literal["fast", "explicit"]
+    """eed: fast reaches the same time in a fifth of the steps."""
 
 
 class StylizerKeywords(TypedDict, total=False):
     steps: int | None
-    """Optimiser steps. Default: the paper's."""
+    """How many steps the optimiser takes. Default: the paper's."""
     batch_size: int | None
-    """Per process. Default: the paper's."""
+    """The crops in each step of each process. Default: the paper's."""
     crop: Sides | None
-    """Of the training images. Default: the paper's."""
+    """The size of the training crops. Default: the paper's."""
     lr: float | None
     """The highest learning rate. Default: the paper's."""
     seed: int

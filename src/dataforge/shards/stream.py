@@ -13,8 +13,10 @@ from dataforge.shards.dataset import Item, as_item
 from dataforge.shards.manifest import ShardInfo
 from dataforge.shards.reader import Location, ShardSet, open_together
 from dataforge.shards.receipt import Entry
+from dataforge.shards.variants import checked_weights, choose_variant
 
 _READ_BYTES = 32 << 20
+_RUN = 4  # neighbours that come from one variant, and so in one request
 
 
 class _Raw(NamedTuple):
@@ -25,6 +27,7 @@ class _Raw(NamedTuple):
     entry: Entry
     image: bytes
     label: bytes | None
+    variant: int | None = None
 
 
 class ShardStream(IterableDataset[Any]):
@@ -33,6 +36,8 @@ class ShardStream(IterableDataset[Any]):
     The shards are put in a row, and the row is cut into one equal stretch per rank, whatever the shards'
     sizes. So every rank takes the same number of steps; fewer than `world_size` samples sit out an epoch.
     Give the loader's `batch_size`, so that workers are handed whole batches and `len(loader)` is exact.
+
+    With `weights`, the sets are variants of one, and each epoch draws anew which of them an image comes from.
 
     Example:
         stream = dataforge.ShardStream("s3://bucket/voronoi", batch_size=4)
@@ -51,8 +56,10 @@ class ShardStream(IterableDataset[Any]):
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        weights: Sequence[float] | None = None,
     ) -> None:
         self.sets = open_together(path)
+        self._chances = () if weights is None else checked_weights(self.sets, weights, "`weights`")
         self.transform = transform
         self.batch_size, self.shuffle, self.buffer, self.seed = batch_size, shuffle, buffer, seed
         joined = distributed.is_available() and distributed.is_initialized()
@@ -70,7 +77,11 @@ class ShardStream(IterableDataset[Any]):
 
     @property
     def _per_rank(self) -> int:
-        return sum(map(len, self.sets)) // self.world_size
+        return sum(map(len, self._distinct_sets)) // self.world_size
+
+    @property
+    def _distinct_sets(self) -> list[ShardSet]:
+        return self.sets[:1] if self._chances else self.sets
 
     def __iter__(self) -> Iterator[Any]:
         epoch, batches_done = self._position.tolist()
@@ -87,22 +98,38 @@ class ShardStream(IterableDataset[Any]):
             samples = self._shuffled(samples, epoch, worker)
         already_given = _dealt(batches_done * self.batch_size, self.batch_size, worker, workers)
         for raw in itertools.islice(samples, already_given, None):
-            item = as_item(raw.shards.decode(raw.shard, raw.entry, raw.image, raw.label))
+            item = as_item(raw.shards.decode(raw.shard, raw.entry, raw.image, raw.label), raw.variant)
             yield self.transform(item) if self.transform else item
 
     def _read(self, epoch: int, start: int, stop: int) -> Iterator[_Raw]:
         """The samples from `start` up to `stop`, counted along this epoch's row of shards."""
-        row = [(shards, shard) for shards in self.sets for shard in shards.shards]
+        # Each shard with its set, and the number there of its first sample.
+        row = [
+            (shards, shard, first_number)
+            for shards in self._distinct_sets
+            for shard, first_number in zip(
+                shards.shards, itertools.accumulate((shard.nsamples for shard in shards.shards), initial=0)
+            )
+        ]
         if self.shuffle:
             row = [row[index] for index in generator(self.seed, epoch).permutation(len(row))]
         shard_start = 0
-        for shards, shard in row:
+        for shards, shard, first_number in row:
             first, last = max(start - shard_start, 0), min(stop - shard_start, shard.nsamples)
-            if first < last:
-                entries = shards.entries(shard)[first:last]
-                for _, neighbours in itertools.groupby(entries, lambda entry: entry.image[0] // _READ_BYTES):
-                    yield from _read_adjacent(shards, shard, list(neighbours))
+            if first < last and self._chances:
+                yield from self._read_variants(epoch, range(first_number + first, first_number + last))
+            elif first < last:
+                yield from _read_entries(shards, shard, shards.entries(shard)[first:last])
             shard_start += shard.nsamples
+
+    def _read_variants(self, epoch: int, numbers: range) -> Iterator[_Raw]:
+        """These samples, each run of a few from the set that is drawn for it."""
+        for run, in_run in itertools.groupby(numbers, lambda number: number // _RUN):
+            variant = choose_variant(self._chances, generator(self.seed, epoch, "variant", run).random())
+            shards = self.sets[variant]
+            for shard, located in itertools.groupby(map(shards.locate, in_run), lambda place: place[0]):
+                for raw in _read_entries(shards, shard, [entry for _, entry in located]):
+                    yield raw._replace(variant=variant)
 
     def _shuffled(self, samples: Iterator[_Raw], epoch: int, worker: int) -> Iterator[_Raw]:
         random = generator(self.seed, epoch, self.rank, worker)
@@ -117,6 +144,12 @@ def _dealt(samples: int, batch_size: int, worker: int, workers: int) -> int:
     whole_rounds, rest = divmod(samples, batch_size * workers)
     in_last_round = min(batch_size, max(0, rest - worker * batch_size))
     return whole_rounds * batch_size + in_last_round
+
+
+def _read_entries(shards: ShardSet, shard: ShardInfo, entries: list[Entry]) -> Iterator[_Raw]:
+    """Reads consecutive samples of a tar, in requests of about `_READ_BYTES`."""
+    for _, neighbours in itertools.groupby(entries, lambda entry: entry.image[0] // _READ_BYTES):
+        yield from _read_adjacent(shards, shard, list(neighbours))
 
 
 def _read_adjacent(shards: ShardSet, shard: ShardInfo, entries: list[Entry]) -> Iterator[_Raw]:

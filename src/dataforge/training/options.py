@@ -1,8 +1,8 @@
 """The options of `dataforge train` and `dataforge train-stylizer`."""
 
 import dataclasses
-from typing import Any, Literal, get_args
 from collections.abc import Mapping
+from typing import Any, Literal, get_args
 
 from dataforge.core.errors import UsageError, unknown
 from dataforge.core.size import Size

@@ -2,11 +2,8 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
-from dataforge.shards.variants import checked_weights
-from dataforge.training.fresh_twins import FreshTwins
-from dataforge.training.initial_model import InitialModel
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,12 +11,15 @@ from dataforge.evaluation.predictors import check_classes
 from dataforge.models import checkpoint
 from dataforge.models.segmenter import Architecture, make_segmenter
 from dataforge.shards.reader import ShardSet, common_classes, open_labelled
+from dataforge.shards.variants import checked_weights
 from dataforge.system.compute import computing, is_leader
 from dataforge.system.messages import log
 from dataforge.system.progress import Progress
 from dataforge.training.adaptation.methods import adaptation_hyperparameters, choose_method
 from dataforge.training.adaptation.objective import Adaptation
+from dataforge.training.fresh_twins import FreshTwins
 from dataforge.training.hyperparameters import supervised_hyperparameters
+from dataforge.training.initial_model import InitialModel
 from dataforge.training.loop import run_loop
 from dataforge.training.options import DEFAULT_MODEL, StylizerOptions, TrainOptions
 from dataforge.training.run_folder import RunFolder

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from dataforge.core.seeding import generator
-from dataforge.shards.variants import choose_variant
 from dataforge.shards.reader import ShardSet, locate_among
+from dataforge.shards.variants import choose_variant
 from dataforge.training.augmentation import Augmentation
 
 Draw = Callable[[int], dict[str, Tensor]]
@@ -40,7 +40,10 @@ class LabelledCrops:
         random = generator(self.seed, "source", number)
         index, accept = self.choose(number, random)
         if self.weights:
-            shards, within = self.sets[choose_variant(self.weights, generator(self.seed, "variant", number).random())], index
+            shards, within = (
+                self.sets[choose_variant(self.weights, generator(self.seed, "variant", number).random())],
+                index,
+            )
         else:
             shards, within = locate_among(self.sets, index)
         sample = shards.sample(within)

@@ -16,8 +16,8 @@ from dataforge.models.segmenter import Segmenter, Term
 from dataforge.ops.resizing import resized
 from dataforge.shards.reader import ShardSet
 from dataforge.system.compute import Compute
-from dataforge.training.hyperparameters import Hyperparameters
 from dataforge.training.fresh_twins import FreshTwins
+from dataforge.training.hyperparameters import Hyperparameters
 from dataforge.training.loop import Batch, Losses, Objective
 from dataforge.training.samples import JoinedSamples, LabelledCrops
 

@@ -37,7 +37,9 @@ def find_images(leaves: Sequence[Any]) -> list[int]:
 def _could_be_image(leaf: Any) -> bool:
     if isinstance(leaf, Image.Image):
         return leaf.mode == "RGB"
-    if not isinstance(leaf, Tensor) or (isinstance(leaf, tv_tensors.TVTensor) and not isinstance(leaf, tv_tensors.Image)):
+    if not isinstance(leaf, Tensor) or (
+        isinstance(leaf, tv_tensors.TVTensor) and not isinstance(leaf, tv_tensors.Image)
+    ):
         return False
     return leaf.ndim >= 3 and leaf.shape[-3] == 3 and (leaf.dtype == torch.uint8 or leaf.is_floating_point())
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from dataforge.kinds.voronoi.styles import Paintings
     from dataforge.kinds.voronoi.weights import Weights
 
+_BUILT_IN_STYLES = "built-in 2"  # in a set's hash, so it must change whenever they do
+_CITYSCAPES_HEIGHT = 1024  # at which the paper shows that people and signs survive
 _STYLE_SIZE = 512  # as in pytorch-AdaIN's test script
 
 
@@ -71,12 +73,21 @@ class Voronoi(Kind):
             if self.style_size != _STYLE_SIZE:
                 raise UsageError("`style_size` needs `styles`: the built-in styles have a fixed size.")
             log.info("Using the built-in compact stylizer and styles. For the paper's model, give `styles` FOLDER.")
+        if (
+            dataset.labelled
+            and self.scale == 1
+            and (scale := min(8, round(_CITYSCAPES_HEIGHT / min(dataset.size)))) > 1
+        ):
+            log.info(
+                f"At {dataset.size}, small objects such as people and signs dissolve in the brush strokes. "
+                f"`scale={scale}` would keep them, in about {scale**2} times the time."
+            )
         paintings = None if self.styles is None else Paintings.find(self.styles, self.style_size)
         return dataclasses.replace(self, weights=find_weights(self._model), paintings=paintings)
 
     def identity(self) -> dict[str, Any]:
         assert self.weights, "resolve first"
-        styles = self.paintings.identity if self.paintings else "built-in"
+        styles = self.paintings.identity if self.paintings else _BUILT_IN_STYLES
         # Only a precision that was asked for counts: a set may be begun on a GPU and finished on a CPU.
         values = {name: value for name, value in super().identity().items() if name != "precision" or value}
         return values | {"stylizer": self.weights.identity, "styles": styles}

@@ -10,11 +10,11 @@ import torch
 from dataforge_kernels.blocks import BLOCK
 from dataforge_kernels.cells import cell_map
 from torch import Tensor
-from dataforge.core.size import Size
 
 from dataforge.core.errors import SampleError
 from dataforge.core.sample import Sample
 from dataforge.core.seeding import generator
+from dataforge.core.size import Size
 from dataforge.imaging.decode import MAX_PIXELS
 from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Context

@@ -16,7 +16,7 @@ from dataforge.training.adaptation.sampling import RareClassCrops, TargetCrops
 from dataforge.training.adaptation.teacher import Teacher, most_varied_crop
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.loop import Batch, Losses
-from dataforge.training.samples import JoinedSamples, LabelledCrops
+from dataforge.training.samples import JoinedSamples
 from dataforge.training.supervised import Setup, Supervised, cross_entropy
 
 _RARE_PIXELS_IN_CROP = {False: 1500, True: 6000}  # at the method's own crop, in DAFormer and at HRDA's two resolutions

@@ -46,7 +46,15 @@ class RareClassCrops(LabelledCrops):
             raise UsageError("`data` has too few labelled pixels to sample rare classes from.")
         holders = dict(sorted(holders.items()))
         chances = np.exp(-pixels[list(holders)] / pixels.sum() / _TEMPERATURE)
-        return cls(source.sets, source.augment, source.seed, holders, chances / chances.sum(), pixels_in_crop, weights=source.weights)
+        return cls(
+            source.sets,
+            source.augment,
+            source.seed,
+            holders,
+            chances / chances.sum(),
+            pixels_in_crop,
+            weights=source.weights,
+        )
 
     def choose(self, number: int, random: np.random.Generator) -> tuple[int, Callable[[dict[int, int]], bool]]:
         id = int(random.choice(list(self.holders), p=self.chances))
