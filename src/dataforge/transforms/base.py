@@ -26,7 +26,7 @@ _OVERSHOOT = 0.25  # beyond 0..1, as bicubic resizing leaves it. A normalised im
 _CHECKED_CALLS = 8  # on a GPU, where looking at the values waits for it. A wrong range shows in the first batches
 
 
-class KindTransform(v2.Transform, Generic[K]):
+class KindTransform(Generic[K], v2.Transform):
     """A kind that changes images and leaves all else in a sample alone. A subclass writes `render`."""
 
     kind_class: ClassVar[type[Kind]]
