@@ -120,6 +120,21 @@ def maximum(typing_context: Any, first: Any, second: Any) -> Any:
     return _vector(_vector, _vector), generate
 
 
+@intrinsic
+def permuted(typing_context: Any, vector: Any, lanes: Any, offset: Any) -> Any:
+    """The lanes of `vector` in another order, which the int32 array `lanes` gives from `offset` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.bitcast(address(context, builder, lanes, *arguments[1:]), _INTS.as_pointer())
+        order, result = builder.load(pointer, align=4), FLOATS(ir.Undefined)
+        for lane in map(_INT, range(LANES)):  # LLVM makes one instruction of this, where the CPU has one
+            value = builder.extract_element(arguments[0], builder.extract_element(order, lane))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return _vector(_vector, lanes, types.intp), generate
+
+
 def _define_operator(function: Callable[..., Any], instruction: str) -> None:
     """For two vectors, or a number and a vector."""
 

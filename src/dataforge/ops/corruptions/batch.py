@@ -1,5 +1,6 @@
 """What a corruption's function is given: the images, and what was drawn for them."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,3 +53,17 @@ class Draws(NamedTuple):
     def uniform(self, *shape: int) -> Tensor:
         """float32, N x `shape`, uniform from -1 to 1."""
         return self.bits(*shape).to(torch.float32).add_(0.5).mul_(1 / noise.STEPS)
+
+    def normal(self, *shape: int) -> Tensor:
+        """float32, N x `shape`, from the standard normal distribution."""
+        bits = self.bits(*shape)
+        indices = bits.to(torch.int32).add_(noise.STEPS).flatten()
+        return normal_quantiles(bits.device).index_select(0, indices).view(bits.shape)
+
+
+@functools.cache
+def normal_quantiles(device: torch.device) -> Tensor:
+    """float32: 65,536 equally likely values of the standard normal distribution, in rising order. The last is 4.3."""
+    count = 2 * noise.STEPS
+    chances = (torch.arange(count, dtype=torch.float64, device="cpu") + 0.5) / count
+    return torch.special.ndtri(chances).float().to(device)  # waits for the copy, since other streams will read it

@@ -95,10 +95,7 @@ class Corruptor:
         if not isinstance(values, Tensor) or values.shape != batch.images.shape:
             found = f"the shape {tuple(values.shape)}" if isinstance(values, Tensor) else type(values).__name__
             raise SampleError(f"{corruption} gave {found}, not a tensor of the shape {tuple(batch.images.shape)}")
-        if values.dtype == torch.uint8:
-            return values
-        values = values.clamp_(0, 255)
-        return (values if self.suite.truncates else values.round_()).to(torch.uint8)
+        return values if values.dtype == torch.uint8 else values.clamp_(0, 255).round_().to(torch.uint8)
 
     def _render_alike(self, images: Tensor, draws: Sequence[Draw]) -> Tensor:
         """Renders images whose draws are all of one variant."""

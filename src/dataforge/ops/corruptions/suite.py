@@ -18,7 +18,7 @@ class Corruption:
     Attributes:
         name: Lower-case words with hyphens between them.
         function: `function(batch, draws, **parameters)` takes a `Batch` and its `Draws`. It returns N x 3 x H x W grey
-            levels on the batch's device: uint8, or a new float32 tensor, which need not be clipped. Given as
+            levels on the batch's device: uint8, or a new float32 tensor, which is then clipped and rounded. Given as
             "module:name", it is imported only where it is run.
         parameters: Each keyword of the function, with its value at each level, from the mildest to the strongest.
         limits: Without these, the levels are the severities 1, 2, 3 and so on. With them there is one parameter, a
@@ -86,7 +86,6 @@ class Suite:
     Attributes:
         name: The value of the option `suite`, and the name of a plug-in's entry point.
         corruptions: The table, in the order in which it is written and reported.
-        truncates: Whether results are cut down to whole grey levels. Otherwise they are rounded.
         shortest_side: Smaller images are refused.
         version: Raise it when the pixels change, so that older sets are not taken for finished ones.
 
@@ -100,7 +99,6 @@ class Suite:
     name: str
     corruptions: Sequence[Corruption]
     _: dataclasses.KW_ONLY
-    truncates: bool = False
     shortest_side: int = 1
     version: int = 1
 

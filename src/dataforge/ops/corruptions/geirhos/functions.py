@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dataforge.ops.corruptions.batch import Batch, Draws
-from dataforge.ops.corruptions.geirhos.filters import blurred
+from dataforge.ops.corruptions.gaussian import blurred
 from dataforge.ops.corruptions.noise import STEPS
 
 _LOW_CONTRAST = 0.3  # the paper's, for noise on faint images

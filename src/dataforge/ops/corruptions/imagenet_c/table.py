@@ -36,7 +36,7 @@ IMAGENET_C = Suite(
         ),
         Corruption(
             "glass-blur",
-            f"{_HERE}.blurs:glass_blur",
+            f"{_HERE}.glass:glass_blur",
             {"sigma": (0.7, 0.9, 1, 1.1, 1.5), "reach": (1, 2, 2, 3, 4), "passes": (2, 1, 3, 2, 2)},
             group="blur",
         ),
@@ -147,6 +147,5 @@ IMAGENET_C = Suite(
             validation=True,
         ),
     ],
-    truncates=True,
     shortest_side=32,
 )
