@@ -60,6 +60,7 @@ STEPS = [
     Step(
         "corrupt", 45, f"{_KINDS} --inputs frames --kinds corrupt --more 8", f"{_KINDS} --inputs tiles --kinds corrupt"
     ),
+    Step("transforms", 40, "-m scripts.benchmarks.transforms", "-m scripts.benchmarks.transforms"),
     Step("more-tests", 60, f"{_TESTS} -m real_gpu", f"{_TESTS} -m real_gpu"),
     Step(
         "training",

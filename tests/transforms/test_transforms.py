@@ -78,7 +78,7 @@ def test_a_batch_stays_on_its_device_and_its_inputs_stay_as_they_are(name, devic
 
 @pytest.mark.parametrize("name", ["Voronoi", "EED"])
 def test_it_renders_what_the_shards_hold(name, monkeypatch):
-    monkeypatch.setattr(base, "_fresh_seeds", lambda count: [7, 8])
+    monkeypatch.setattr(base, "fresh_seeds", lambda count: [7, 8])
     found = make(name)(torch.stack([image(0), image(1)]))
     expected = dataforge.apply(name.lower(), photo(45, 37, 1), key="", seed=8, **QUICK[name])
     assert distance(found[1].permute(1, 2, 0), expected.image) <= 1

@@ -30,6 +30,7 @@ class KindTransform(Generic[K], v2.Transform):
     """A kind that changes images and leaves all else in a sample alone. A subclass writes `render`."""
 
     kind_class: ClassVar[type[Kind]]
+    leaves_parts_alone = False  # if so, those parts of a float image keep their exact values
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -46,7 +47,7 @@ class KindTransform(Generic[K], v2.Transform):
         images = find_images(leaves)
         shape = shape_of(leaves[images[0]])
         if math.prod(shape):
-            seeds = _fresh_seeds(math.prod(shape[:-3]))
+            seeds = fresh_seeds(math.prod(shape[:-3]))
             with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
                 leaves = self.transform_leaves(leaves, images, seeds)
         return _pytree.tree_unflatten(leaves, structure)
@@ -68,10 +69,10 @@ class KindTransform(Generic[K], v2.Transform):
                 return self.render(images, seeds)
             if not images.is_cuda or state.calls <= _CHECKED_CALLS:
                 _check_range(images)
-            levels = (images.float() * 255).round_().clamp_(0, 255).to(torch.uint8)
+            levels = images.to(torch.float32).mul(255).add_(0.5).clamp_(0, 255).to(torch.uint8)
             twins = self.render(levels, seeds)
-        # What the kind has left alone keeps its exact value.
-        return torch.where(twins == levels, images, (twins / 255).to(images.dtype))
+        result = torch.empty_like(images).copy_(twins).div_(255)
+        return torch.where(twins == levels, images, result, out=result) if self.leaves_parts_alone else result
 
     @property
     def loaded(self) -> dict[torch.device, Any]:
@@ -99,8 +100,8 @@ class _PerProcess:
         return _PerProcess, ()
 
 
-def _fresh_seeds(count: int) -> list[int]:
-    """From PyTorch's generator, so that `torch.manual_seed` repeats them.
+def fresh_seeds(count: int) -> list[int]:
+    """A seed for each of `count` samples. They come from PyTorch's generator, which `torch.manual_seed` repeats.
 
     Trainers often give every rank one seed, and some every loader worker too, so those two are mixed in.
     """
@@ -112,7 +113,7 @@ def _fresh_seeds(count: int) -> list[int]:
 
 
 def _check_range(images: Tensor) -> None:
-    low, high = images.amin().item(), images.amax().item()
+    low, high = (value.item() for value in torch.aminmax(images))
     if not -_OVERSHOOT <= low <= high <= 1 + _OVERSHOOT:
         raise UsageError(
             f"A float image must lie in 0..1, and this one goes from {low:.3g} to {high:.3g}. "

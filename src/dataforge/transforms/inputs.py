@@ -76,6 +76,8 @@ def like(original: Tensor | Image.Image, batch: Tensor) -> Any:
         result = original.copy()  # keeps the mode and any palette
         result.frombytes(Image.fromarray(pixels).tobytes() if original.mode == "1" else pixels.tobytes())
         return result
-    # Dense, and laid out in memory as the original is, since a model's speed and a `view` depend on that.
-    plain = torch.empty_like(original.as_subclass(Tensor)).copy_(batch.reshape(original.shape))
+    # Laid out in memory as the original is, since a model's speed and a `view` depend on that.
+    plain = batch.reshape(original.shape)
+    if plain.stride() != original.stride():
+        plain = torch.empty_like(original.as_subclass(Tensor)).copy_(plain)
     return tv_tensors.wrap(plain, like=original) if isinstance(original, tv_tensors.TVTensor) else plain

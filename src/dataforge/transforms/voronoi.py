@@ -24,6 +24,7 @@ class Voronoi(KindTransform[settings.Voronoi]):
     """
 
     kind_class = settings.Voronoi
+    leaves_parts_alone = True
 
     def __init__(self, **options: Unpack[VoronoiKeywords]) -> None:
         super().__init__(**options)

@@ -72,7 +72,9 @@ class Voronoi(Kind):
                 raise UsageError(f"`stylizer` {self._model} needs `styles`: the built-in styles fit only compact.")
             if self.style_size != _STYLE_SIZE:
                 raise UsageError("`style_size` needs `styles`: the built-in styles have a fixed size.")
-            log.info("Using the built-in compact stylizer and styles. For the paper's model, give `styles` FOLDER.")
+            log.info(
+                "Using the built-in compact stylizer and styles. For the paper's model, give `styles` some paintings."
+            )
         if (
             dataset.labelled
             and self.scale == 1
