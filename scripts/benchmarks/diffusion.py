@@ -34,7 +34,7 @@ def main(size: str = "960x576", steps: int = 25, tiny: bool = False) -> None:
             model = save_depth_to_image(folder / "model", tiny=tiny, dtype=dtype)
         make_input(folder / "data", None, 1, [parse_size(size)])
         file = folder / "data/images/0.png"
-        stock = diffusers.StableDiffusionDepth2ImgPipeline.from_pretrained(model, dtype=dtype).to(device)
+        stock = diffusers.StableDiffusionDepth2ImgPipeline.from_pretrained(model).to(device, dtype)
         stock.set_progress_bar_config(disable=True)
 
         def stock_call(pipeline: diffusers.DiffusionPipeline, batch: int, steps: int) -> None:

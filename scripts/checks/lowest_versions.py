@@ -16,6 +16,7 @@ from typing import Annotated
 import typer
 
 ROOT = Path(__file__).parents[2]
+LOWEST_PRIVATE_RAY = "ray==2.52.*"  # the first with tokens. The tests of the scheduler need one that can be started
 
 
 def lowest_pins() -> list[str]:
@@ -40,7 +41,10 @@ def main(arguments: Annotated[list[str] | None, typer.Argument()] = None, enviro
         pip("install", "--editable", ".[all]")
         if changed := before - pip("freeze"):
             raise SystemExit(f"Installing dataforge has replaced {', '.join(sorted(changed))}.")
-        pip("install", "--compile-bytecode", "--editable", ".[dev]", *lowest_pins())
+        with tempfile.TemporaryDirectory() as output:  # with the lowest Ray, this works in its own process
+            subprocess.run([folder / "bin/dataforge", "generate", "--kind=shuffle", "--output", output], check=True)
+        pins = [LOWEST_PRIVATE_RAY if pin.startswith("ray=") else pin for pin in lowest_pins()]
+        pip("install", "--compile-bytecode", "--editable", ".[dev]", *pins)
         raise SystemExit(
             subprocess.run([folder / "bin/python", "-m", "pytest", *(arguments or [])], cwd=ROOT).returncode
         )

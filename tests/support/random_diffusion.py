@@ -1,6 +1,8 @@
 """Saves diffusion models with random weights: full-size for the benchmark, or tiny for the tests."""
 
+import json
 import string
+import tempfile
 from pathlib import Path
 
 import diffusers
@@ -12,7 +14,10 @@ def tokenizer() -> transformers.CLIPTokenizer:
     """Spells letter by letter, so its prompts reach the limit sooner than CLIP's."""
     letters = string.ascii_lowercase + string.digits + string.punctuation
     tokens = ["<|startoftext|>", "<|endoftext|>", *letters, *(f"{letter}</w>" for letter in letters)]
-    return transformers.CLIPTokenizer({token: id for id, token in enumerate(tokens)}, [], model_max_length=77)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "vocab.json").write_text(json.dumps({token: id for id, token in enumerate(tokens)}))
+        Path(folder, "merges.txt").write_text("#version: 0.2\n")
+        return transformers.CLIPTokenizer.from_pretrained(folder, model_max_length=77)
 
 
 def unet(channels: int, tiny: bool) -> diffusers.UNet2DConditionModel:

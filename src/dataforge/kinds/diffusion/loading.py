@@ -29,7 +29,7 @@ def load_networks(models: Models, dtype: torch.dtype) -> Networks:
     library: Any = diffusers
 
     def load(network: Any, folder: Folder) -> Any:
-        return network.from_pretrained(folder.path, dtype=dtype, variant=folder.variant)
+        return network.from_pretrained(folder.path, variant=folder.variant, **{dtype_keyword(network): dtype})
 
     remedy = "Check `model` and `controlnet`, or download them with `dataforge fetch`."
     with loading("the diffusion models", remedy), _old_processor_names():
@@ -44,6 +44,15 @@ def load_networks(models: Models, dtype: torch.dtype) -> Networks:
         return Networks(
             pipeline, controlnet, depth, transformers.AutoImageProcessor.from_pretrained(models.depth_model.path)
         )
+
+
+def dtype_keyword(network: type) -> str:
+    """What `from_pretrained` calls the precision. Both libraries renamed it, and diffusers ignores the other name."""
+    library, renamed_in = (
+        (diffusers, (0, 44)) if network.__module__.startswith("diffusers") else (transformers, (4, 56))
+    )
+    version = tuple(int(part) for part in library.__version__.split(".")[:2])
+    return "dtype" if version >= renamed_in else "torch_dtype"
 
 
 @contextlib.contextmanager
