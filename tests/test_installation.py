@@ -63,7 +63,7 @@ def test_the_extras_are_those_that_pip_installs():
         assert sorted(requirement.partition(">")[0] for requirement in declared[extra]) == sorted(modules)
 
 
-@pytest.mark.parametrize("change", ["a part is gone", "a helper is new"])
+@pytest.mark.parametrize("change", ["a part is gone", "a helper is new", "it is too old"])
 def test_an_unfamiliar_ray_is_never_started(change, monkeypatch):
     import ray
     from ray._private.node import Node
@@ -71,6 +71,8 @@ def test_an_unfamiliar_ray_is_never_started(change, monkeypatch):
     monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("Ray was started"))
     if change == "a part is gone":
         monkeypatch.delattr(Node, "start_api_server")
+    elif change == "it is too old":
+        monkeypatch.setattr(ray, "__version__", "2.53.0")
     else:
         monkeypatch.setattr(Node, "start_telemetry", None, raising=False)
     ran = run("generate", "--kind", "shuffle", "--resize", 16, "--output", "out")

@@ -16,7 +16,7 @@ from typing import Annotated
 import typer
 
 ROOT = Path(__file__).parents[2]
-LOWEST_PRIVATE_RAY = "ray==2.52.*"  # the first with tokens. The tests of the scheduler need one that can be started
+LOWEST_PRIVATE_RAY = "ray==2.54.*"  # the tests of the scheduler need one that can be kept off the network
 
 
 def lowest_pins() -> list[str]:

@@ -98,7 +98,7 @@ def _start_runner(jobs: list[Job], options: RunOptions, stack: contextlib.ExitSt
         try:
             runner = stack.enter_context(start_pool(jobs, options))
         except UnfamiliarRayError as error:
-            log.warning(f"{error} Working in this process instead, on one GPU at most. Ray 2.61 is known to work.")
+            log.warning(f"{error} Working in this process, on one GPU at most. For more, install Ray 2.54 to 2.61.")
     for job in jobs:
         runner.check(job)
     return runner

@@ -28,6 +28,7 @@ _LEAST_FREE_BYTES = 8 << 20  # for its logs
 _LONGEST_TEMPORARY_FOLDER = 24  # with Ray's own 80 or so, a socket's path must stay within 107 bytes
 _OBJECT_STORE_BYTES = 100 << 20  # it holds only jobs and tasks, never pixels
 _LOOPBACK = "127.0.0.1"
+_OLDEST_PRIVATE_RAY = (2, 54)
 
 # The helper processes that a private Ray starts, or that `private_settings` keeps it from starting. A `Node` that can
 # start any other may do something on the network that nobody has checked.
@@ -95,6 +96,8 @@ def _check_private_parts() -> None:
     def unfamiliar(finding: str) -> UnfamiliarRayError:
         return UnfamiliarRayError(f"Ray {ray.__version__} cannot be kept off the network, since {finding}.")
 
+    if tuple(map(int, ray.__version__.split(".")[:2])) < _OLDEST_PRIVATE_RAY:
+        raise unfamiliar("it opens sockets on every interface")
     for module, names in _PRIVATE_PARTS.items():
         for name in names:
             try:
