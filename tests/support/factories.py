@@ -3,9 +3,9 @@
 import torch
 
 
-def colours(classes=8):
+def colours(classes=8, seed=0):
     """A fixed function of a pixel's neighbourhood."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     return torch.nn.Conv2d(3, classes, 3, padding=1)
 
 
@@ -22,3 +22,16 @@ def red_against_green():
     network.weight.data = torch.tensor([[58.395, 0, 0], [0, 57.12, 0]]).view(2, 3, 1, 1) / 10
     network.bias.data = torch.tensor([123.675, 116.28]) / 10
     return network
+
+
+class Pooling(torch.nn.Module):
+    """Goes down and up by `factor`, like a U-Net. On other sides it fails with `skip`, and drops rows without."""
+
+    def __init__(self, factor, skip):
+        super().__init__()
+        self.factor, self.skip, self.classify = factor, skip, colours(3)
+
+    def forward(self, image):
+        coarse = torch.nn.functional.avg_pool2d(image, self.factor)
+        restored = torch.nn.functional.interpolate(coarse, scale_factor=self.factor)
+        return self.classify(restored + image if self.skip else 20 * restored)

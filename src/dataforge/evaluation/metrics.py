@@ -1,49 +1,91 @@
-"""The scores, in percent but for CDSB."""
+"""Counting pixels by label and prediction, and the scores that follow from the counts, in percent."""
 
 import dataclasses
-import math
-from collections.abc import Collection, Mapping
-from statistics import fmean
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
+
+from dataforge.core.classes import IGNORE
 
 
-def count_pairs(label: Tensor, predicted: Tensor, classes: int) -> Tensor:
-    """long classes x (classes + 1): pixels by label and by prediction. The last column is "no prediction"."""
-    pairs = label.int().clamp(max=classes) * (classes + 1) + predicted.int().clamp(max=classes)
-    return torch.bincount(pairs.flatten(), minlength=(classes + 1) ** 2).view(classes + 1, -1)[:classes]
+class Runs(NamedTuple):
+    """Stretches of pixels, row after row, along which neither the label nor the prediction changes.
+
+    A mask has about a hundredth as many runs as pixels, so everything after this step is nearly free.
+    """
+
+    label: np.ndarray
+    predicted: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, label: np.ndarray, predicted: np.ndarray) -> Self:
+        """`label` is H x W. So is `predicted`, or else it is H x W x 3, for colours."""
+        label, predicted = label.ravel(), predicted.reshape(label.size, *predicted.shape[2:])
+        starts_here = np.empty(label.size, bool)
+        starts_here[0] = True
+        np.not_equal(label[1:], label[:-1], out=starts_here[1:])
+        for channel in predicted.reshape(label.size, -1).T:
+            starts_here[1:] |= channel[1:] != channel[:-1]
+        starts = np.flatnonzero(starts_here)
+        lengths = np.empty(len(starts))
+        np.subtract(starts[1:], starts[:-1], out=lengths[:-1])
+        lengths[-1] = label.size - starts[-1]
+        return cls(label[starts], predicted[starts], lengths)
 
 
 @dataclasses.dataclass(frozen=True)
 class Confusion:
-    counts: np.ndarray  # as `count_pairs` gives them, pooled over a set
+    """Pixels by label and by prediction: classes x (classes + 1). The last column is "no prediction"."""
 
-    def iou(self) -> list[float | None]:
-        """None for a class that is neither labelled nor predicted."""
-        hits = self.counts.diagonal()
-        unions = self.counts.sum(1) + self.counts.sum(0)[:-1] - hits
-        return [100 * hit / union if union else None for hit, union in zip(hits.tolist(), unions.tolist())]
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, runs: Runs, classes: int) -> Self:
+        """Counts the labelled pixels. It has more than `classes` if more are predicted, as unnamed ones may be."""
+        labelled = runs.label != IGNORE
+        label, predicted = runs.label[labelled].astype(np.intp), runs.predicted[labelled]
+        if predicted.max(initial=0) >= classes:
+            classes = max(classes, int(predicted[predicted != IGNORE].max(initial=0)) + 1)
+        cells = label * (classes + 1) + np.minimum(predicted, classes)
+        counts = np.bincount(cells, runs.lengths[labelled], classes * (classes + 1))
+        return cls(counts.astype(np.int64).reshape(classes, classes + 1))
+
+    @classmethod
+    def total(cls, parts: Sequence["Confusion"]) -> Self:
+        """Adds up matrices, which may have different numbers of classes."""
+        classes = max(len(part.counts) for part in parts)
+        counts = np.zeros((classes, classes + 1), np.int64)
+        for part in parts:
+            own = len(part.counts)
+            counts[:own, :own] += part.counts[:, :-1]
+            counts[:own, -1] += part.counts[:, -1]
+        return cls(counts)
+
+    def intersections(self) -> np.ndarray:
+        """For each class, the pixels that are both labelled and predicted as it."""
+        return self.counts.diagonal()
+
+    def unions(self) -> np.ndarray:
+        """For each class, the pixels that are labelled or predicted as it."""
+        return self.counts.sum(1) + self.counts.sum(0)[:-1] - self.intersections()
+
+    def iou(self) -> np.ndarray:
+        """Each class's IoU. It is NaN for a class that is neither labelled nor predicted."""
+        return percent(self.intersections(), self.unions())
 
     def miou(self, without: Collection[int] = ()) -> float:
-        scored = [iou for id, iou in enumerate(self.iou()) if iou is not None and id not in without]
-        return fmean(scored) if scored else math.nan
-
-    def pixel_accuracy(self) -> float:
-        return percent(int(self.counts.trace()), int(self.counts.sum()))
+        """The mean IoU of the classes that have one, but for the ids in `without`."""
+        return float(mean_iou(np.delete(self.iou(), list(without))))
 
 
-def percent(part: float, whole: float) -> float:
-    return 100 * part / whole if whole else math.nan
+def percent(part: Any, whole: Any) -> np.ndarray:
+    """100 `part` / `whole`, elementwise, and NaN where `whole` is 0."""
+    return 100.0 * part / np.where(whole == 0, np.nan, whole)
 
 
-def cdsb(shape: float, texture: float, shape_norm: float, texture_norm: float) -> float:
-    """The cue-decomposition shape bias, in 0..1, from the mIoU on EED and on shuffled data."""
-    return percent(shape / shape_norm, shape / shape_norm + texture / texture_norm) / 100
-
-
-def mean_over_types(mious: Mapping[str, Mapping[str, float]], without: Collection[str] = ()) -> float:
-    """Each type of corruption counts alike, however many levels it has."""
-    means = [fmean(levels.values()) for name, levels in mious.items() if name not in without]
-    return fmean(means) if means else math.nan
+def mean_iou(ious: np.ndarray) -> np.ndarray:
+    """The mean over the last axis of the IoUs that are not NaN. It is NaN where all are."""
+    present = (~np.isnan(ious)).sum(-1)
+    return np.nansum(ious, -1) / np.where(present == 0, np.nan, present)

@@ -1,109 +1,128 @@
-"""Passes over a set. Each process takes its share of the samples, and the counts are summed exactly."""
+"""A pass over a set: a model predicts each variant of each image, and the pixels are counted."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+import abc
+import contextlib
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from dataforge.core.classes import IGNORE
-from dataforge.core.errors import DataforgeError, UsageError
-from dataforge.core.sample import Sample
-from dataforge.datasets.profiles.registry import profile_of
-from dataforge.evaluation.attacks import ATTACKS, STRENGTHS, attacked
-from dataforge.evaluation.metrics import Confusion, count_pairs
-from dataforge.evaluation.predictors import Predictor
-from dataforge.evaluation.saved import SavedPredictions
-from dataforge.imaging.geometry import size_of
-from dataforge.ops.resizing import resized
+from dataforge.core.size import Size
+from dataforge.evaluation.counts import Counts
+from dataforge.evaluation.metrics import Confusion
+from dataforge.evaluation.variants import CLEAN, StoredVariants, Variants
 from dataforge.shards.reader import ShardSet
-from dataforge.system.compute import Compute, summed
-from dataforge.system.threads import map_ahead
 
-T = TypeVar("T")
-Tick = Callable[[int], None]  # is told of each few images that are done
+if TYPE_CHECKING:  # saved predictions are scored without PyTorch
+    from dataforge.system.compute import Compute
 
-_PIXELS_PER_BATCH = 1 << 19
+Group = list[int]  # the indices of images that are read and predicted together
 
-
-def confusions(
-    data: ShardSet,
-    compute: Compute,
-    count: int,
-    read: Callable[[int], T],
-    predict: Callable[[T], Iterable[tuple[Tensor, Tensor]]],
-    tick: Tick,
-) -> list[Confusion]:
-    """`read` runs ahead on threads. From what it gives, `predict` yields `count` pairs of label and prediction."""
-    # A set whose classes have no names may happen to lack the last ones, which a model can still predict.
-    classes = IGNORE if data.manifest.has_unnamed_classes else len(data.manifest.classes)
-    counts = torch.zeros(count, classes, classes + 1, dtype=torch.long, device=compute.device)
-    with torch.no_grad():
-        for item in map_ahead(read, range(compute.rank, len(data), compute.world_size), min(4, compute.cores - 1)):
-            for total, (label, predicted) in zip(counts, predict(item), strict=True):
-                total += count_pairs(label.to(compute.device), predicted.to(compute.device), classes)
-            tick(count * compute.world_size)
-    return [Confusion(matrix) for matrix in summed(counts).cpu().numpy()]
+_LARGEST_GROUP = 64
 
 
-def predicted_labels(
-    predictor: Predictor, images: Iterable[Tensor], data: ShardSet, compute: Compute
-) -> Iterator[Tensor]:
-    """For versions of one image, 3 x H x W. Small ones go through the network together."""
-    remaining = iter(images)
-    for first in remaining:
-        batch = [first, *itertools.islice(remaining, max(0, _PIXELS_PER_BATCH // first[0].numel() - 1))]
-        best, ids = checked_logits(predictor, torch.stack(batch).to(compute.device), data, compute).max(1)
-        if best.isnan().any():
-            raise DataforgeError(f"{predictor.name or 'The model'} gives NaN on {data.store}, so it has no score.")
-        yield from ids
+class Counted(NamedTuple):
+    """A group's counts, and the masks that were predicted for its first variant, where they had to be computed."""
+
+    counts: Counts
+    masks: Sequence[np.ndarray] = ()
 
 
-def checked_logits(predictor: Predictor, images: Tensor, data: ShardSet, compute: Compute) -> Tensor:
-    with compute.autocast():
-        logits = predictor.logits(images)
-    found, wanted = logits.shape[1], len(data.manifest.classes)
-    if found < wanted or (found > wanted and not data.manifest.has_unnamed_classes):
-        raise UsageError(f"{predictor.name} predicts {found} classes, but {data.store} has {wanted}.")
-    return logits
+class Prediction(NamedTuple):
+    """One variant of one image, as it is shown in a report."""
+
+    image: np.ndarray  # uint8, H x W x 3
+    label: np.ndarray  # uint8, H x W
+    mask: np.ndarray  # uint8, H x W
 
 
-def as_tensors(sample: Sample) -> tuple[Tensor, Tensor]:
-    return torch.from_numpy(sample.image).permute(2, 0, 1), torch.from_numpy(np.asarray(sample.label))
+class Predictor(abc.ABC):
+    """Whatever can be scored: a network, or the masks that another program has saved."""
+
+    name: str  # as the user gave it
+    unscored: frozenset[int] = frozenset()  # the ids that are left out of its mIoU
+
+    @abc.abstractmethod
+    def check(self, variants: Variants) -> None:
+        """Raises `UsageError` if it cannot be scored on `variants`. This is called before any pass."""
+
+    @abc.abstractmethod
+    def settings(self, data: ShardSet) -> dict[str, Any]:
+        """How it predicts on `data`, and with which weights, for the report."""
+
+    @abc.abstractmethod
+    def identity(self, variants: Variants) -> Any:
+        """All that decides its predictions of `variants`, as JSON can hold it."""
+
+    @abc.abstractmethod
+    def group_size(self, size: Size) -> int:
+        """How many images of `size` it takes at once."""
+
+    @abc.abstractmethod
+    def count(self, variants: Variants, groups: Sequence[Group]) -> Generator[Counted, None, None]:
+        """Predicts and counts each of `groups`, in order."""
+
+    @abc.abstractmethod
+    def predict(self, variants: Variants, variant: str, index: int) -> Prediction:
+        """Predicts one variant of one image."""
+
+    @contextlib.contextmanager
+    def running(self, compute: "Compute | None") -> Iterator[None]:
+        """Holds what it needs on the device. The methods above are called within this."""
+        yield
 
 
-def clean_confusion(
-    predictor: Predictor, data: ShardSet, compute: Compute, tick: Tick = lambda done: None
-) -> Confusion:
-    def predict(sample: Sample) -> Iterator[tuple[Tensor, Tensor]]:
-        image, label = as_tensors(sample)
-        return zip([label], predicted_labels(predictor, [image], data, compute))
+class Processes(NamedTuple):
+    """This process among those that share a pass, as under torchrun."""
 
-    return confusions(data, compute, 1, data.sample, predict, tick)[0]
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def of(cls, compute: "Compute | None") -> "Processes":
+        """Without a device to share, each process is alone."""
+        return cls(compute.rank, compute.world_size) if compute else cls()
+
+    def share(self, groups: list[Group]) -> list[Group]:
+        """The groups that this process takes."""
+        return groups[self.rank :: self.size]
+
+    def gather(self, own: list[Counts]) -> Counts:
+        """The counts of all the processes. Each must call this."""
+        if self.size == 1:
+            return Counts.joined(own)
+        from torch import distributed
+
+        everyones: list[Any] = [None] * self.size
+        distributed.all_gather_object(everyones, [Counts.joined(own)] if own else [])
+        return Counts.joined([part for parts in everyones for part in parts])
 
 
-def saved_confusion(saved: SavedPredictions, data: ShardSet, compute: Compute, tick: Tick) -> Confusion:
-    def read(index: int) -> list[tuple[Tensor, Tensor]]:
-        label = data.label(index)
-        return [(torch.from_numpy(label), torch.from_numpy(saved.read(index, size_of(label))))]
-
-    return confusions(data, compute, 1, read, iter, tick)[0]
+def is_first_process() -> bool:
+    """Whether torchrun, if it started this process, numbered it 0."""
+    return os.environ.get("RANK", "0") == "0"
 
 
-def attacked_confusions(predictor: Predictor, data: ShardSet, compute: Compute, tick: Tick) -> list[Confusion]:
-    """Without an attack, then under each attack at each strength. Full Cityscapes frames are halved first."""
+def groups_of(data: ShardSet, group_size: Callable[[Size], int]) -> list[Group]:
+    """Divides a set into groups of images of one size.
 
-    def predict(sample: Sample) -> Iterator[tuple[Tensor, Tensor]]:
-        image, label = (tensor.to(compute.device) for tensor in as_tensors(sample))
-        image = image.float()
-        if size_of(sample.image) == profile_of(data.manifest.layout).halved_for_attacks:
-            label = label[::2, ::2]
-            image = resized(image[None], label.shape)[0]
-        versions = attacked(lambda batch: checked_logits(predictor, batch, data, compute), image, label)
-        return zip(
-            itertools.repeat(label), predicted_labels(predictor, itertools.chain([image], versions), data, compute)
-        )
+    A network's rounding may depend on its batch, so they are the same for any number of processes, and on resuming.
+    """
+    by_size: dict[Size, list[int]] = {}
+    for index in range(len(data)):
+        by_size.setdefault(Size(*data.locate(index)[1].size), []).append(index)
+    groups = []
+    for size, indices in by_size.items():
+        step = min(_LARGEST_GROUP, max(1, group_size(size)))
+        groups += [indices[start : start + step] for start in range(0, len(indices), step)]
+    return sorted(groups)
 
-    return confusions(data, compute, 1 + len(ATTACKS) * len(STRENGTHS), data.sample, predict, tick)
+
+def clean_confusion(predictor: Predictor, data: ShardSet, compute: "Compute") -> Confusion:
+    """A plain pass over `data`, for validation during training. Each process must call this."""
+    processes = Processes.of(compute)
+    with predictor.running(compute):
+        groups = processes.share(groups_of(data, predictor.group_size))
+        own = [counted.counts for counted in predictor.count(StoredVariants(data, {CLEAN: data}), groups)]
+    return Confusion(processes.gather(own).confusion)

@@ -1,136 +1,112 @@
-"""What can be scored: our own runs, transformers models, and users' factories."""
+"""Makes a predictor of whatever `model` names: a run, a transformers model, a function or an `nn.Module`."""
 
 import dataclasses
-import importlib
-import re
-import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from dataforge.core.errors import UsageError
+from dataforge.core.wording import counted
 from dataforge.datasets.profiles.registry import profile_of
+from dataforge.evaluation.networks.classes import check_classes
+from dataforge.evaluation.networks.factories import build_network, is_factory
+from dataforge.evaluation.networks.foreign import ForeignNetwork
+from dataforge.evaluation.networks.hub import load_pretrained
+from dataforge.evaluation.networks.predictor import NetworkPredictor
+from dataforge.evaluation.networks.weights import load_weights
+from dataforge.evaluation.options import EvalOptions
 from dataforge.models import checkpoint
 from dataforge.models.inference import Inference
 from dataforge.models.segmenter import Normalise, Segmenter
-from dataforge.ops.resizing import resized
-from dataforge.shards.reader import ShardSet
-from dataforge.system.downloads import loading
 from dataforge.system.messages import log
 
-
-@dataclasses.dataclass(frozen=True)
-class Predictor:
-    name: str
-    network: nn.Module  # N x 3 x H x W grey levels to logits
-    classes: list[str] | None  # None if they have no names
-    inference: Inference = Inference()
-    unscored: frozenset[int] = frozenset()  # left out of the mIoU
-    strict: bool = True  # whether its class names must equal the data's to the letter
-
-    def logits(self, image: Tensor) -> Tensor:
-        return self.inference.logits(self.network, image.float())
+__all__ = ["check_classes", "load_predictor", "load_predictors", "run_predictor"]
 
 
-def load_predictor(name: str) -> Predictor:
+def load_predictors(options: EvalOptions, modules: Mapping[str, nn.Module]) -> list[NetworkPredictor]:
+    """Each of the options' models, set to predict as they say. `modules` has those that were given as objects."""
+    predictors = []
+    for name, weights in _with_weights(options):
+        loaded = _foreign_predictor(name, modules[name]) if name in modules else load_predictor(name, weights)
+        inference = Inference() if options.whole else loaded.inference
+        if options.window:
+            windows = Inference.in_windows(options.window, inference.box)
+            inference = dataclasses.replace(windows, stride=options.stride or windows.stride)
+        if options.resize:
+            inference = dataclasses.replace(inference, box=None)
+        predictors.append(
+            dataclasses.replace(loaded, inference=inference, resize=options.resize, pad_to=options.pad_to)
+        )
+    return predictors
+
+
+def load_predictor(name: str, weights: str | None = None) -> NetworkPredictor:
+    """One model, as it predicts by default. `weights` is a checkpoint for a function's network."""
     path = Path(name).expanduser()
+    if is_factory(name):
+        network = _unwrapped(build_network(name))
+        if not weights:
+            return _foreign_predictor(name, network)
+        load_weights(network, weights, name)
+        return dataclasses.replace(_foreign_predictor(f"{name} ({weights})", network), weights_file=weights)
+    if path.is_file() and path.suffix == ".py":
+        raise UsageError(f"`model` {name} needs the function that builds the network too, as in {name}:build.")
+    if path.is_file() and path.suffix in (".pth", ".pt", ".ckpt", ".bin"):
+        raise UsageError(f"`model` {name} is a checkpoint. Give it as `weights`, with a `model` such as net.py:build.")
     if path.is_file() or ((path / checkpoint.FILE).is_file() and not (path / "config.json").exists()):
         segmenter, card = checkpoint.load_model(path if path.is_file() else path / checkpoint.FILE)
         if card.step < card.steps:
             log.warning(f"{name} is unfinished: this is step {card.step} of {card.steps}.")
         return run_predictor(name, segmenter, card)
-    if not path.exists() and re.fullmatch(r"[\w.]+:\w+", name):
-        return _from_factory(name)
     if path.is_dir() and not (path / "config.json").exists():
         raise UsageError(f"`model` {name} holds neither a run's {checkpoint.FILE} nor a transformers config.json.")
-    return _from_transformers(name)
+    return _foreign_predictor(name, *load_pretrained(name))
 
 
-def run_predictor(name: str, segmenter: Segmenter, card: checkpoint.ModelCard) -> Predictor:
+def run_predictor(name: str, segmenter: Segmenter, card: checkpoint.ModelCard) -> NetworkPredictor:
+    """A model of `dataforge train`. A class that none of its training sets has is left out of its mIoU."""
     absent = [profile_of(data["layout"]).absent_classes for data in card.trained_on]
     unscored = frozenset(id for id, label in enumerate(card.classes) if all(label in names for names in absent))
-    return Predictor(name, segmenter, card.classes, card.inference, unscored)
+    return NetworkPredictor(name, segmenter, card.classes, card.inference, unscored, is_run=True)
 
 
-class _Foreign(nn.Module):
-    """Normalises the input, and finds the logits in whatever the network returns."""
-
-    def __init__(self, network: nn.Module, normalise: Normalise) -> None:
-        super().__init__()
-        self.network, self.normalise = network, normalise
-
-    def forward(self, image: Tensor) -> Tensor:
-        output = self.network(self.normalise(image).contiguous())
-        if hasattr(output, "masks_queries_logits"):  # MaskFormer and its successors
-            classes = output.class_queries_logits.softmax(-1)[..., :-1]
-            masks = resized(output.masks_queries_logits, image.shape[2:]).sigmoid()  # in this order, as published
-            return torch.einsum("nqc,nqhw->nchw", classes, masks).float().clamp(min=torch.finfo().tiny).log()
-        logits = output.get("logits", output.get("out")) if isinstance(output, dict) else output
-        if not isinstance(logits, Tensor) or logits.ndim != 4:
-            raise UsageError('The model must return N x classes x H x W logits, alone or under "logits" or "out".')
-        return logits
-
-
-def _from_factory(name: str) -> Predictor:
-    module, _, function = name.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        factory = getattr(importlib.import_module(module), function)
-    except (ImportError, AttributeError) as error:
-        raise UsageError(f"Cannot import `model` {name}: {error}.") from None
-    if not isinstance(network := factory(), nn.Module):
-        raise UsageError(f"`model` {name} must return a torch.nn.Module, not {type(network).__name__}.")
-    classes: Any = getattr(network, "classes", None)
-    named = isinstance(classes, list | tuple)
-    return Predictor(name, _Foreign(network, Normalise()).eval(), list(classes) if named else None, strict=False)
-
-
-def _from_transformers(name: str) -> Predictor:
-    import transformers
-    from transformers.models.auto.modeling_auto import MODEL_FOR_UNIVERSAL_SEGMENTATION_MAPPING_NAMES as UNIVERSAL
-
-    with loading(
-        f"`model` {name}", "It is no run, no folder and no segmentation model on the hub that can be reached."
-    ):
-        universal = transformers.AutoConfig.from_pretrained(name).model_type in UNIVERSAL
-        auto = (
-            transformers.AutoModelForUniversalSegmentation
-            if universal
-            else transformers.AutoModelForSemanticSegmentation
-        )
-        network, report = auto.from_pretrained(name, output_loading_info=True, dtype=torch.float32)
-    if report["missing_keys"]:
-        raise UsageError(f"`model` {name} lacks weights such as {min(report['missing_keys'])}. Is it only a backbone?")
-    try:
-        processor = transformers.AutoImageProcessor.from_pretrained(name)
-        mean, deviation = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0] * 3, [1] * 3)
-        normalise = Normalise(tuple(255.0 * value for value in mean), tuple(255.0 * value for value in deviation))
-    except (OSError, AttributeError):
-        log.warning(f"{name} does not say how to normalise images, so ImageNet's mean and deviation are used.")
-        normalise = Normalise()
-    names = [network.config.id2label[id] for id in range(network.config.num_labels)]
-    return Predictor(name, _Foreign(network, normalise).eval(), None if names[0] == "LABEL_0" else names, strict=False)
-
-
-def check_classes(model: str, classes: Sequence[str], data: ShardSet, *, strict: bool = True) -> None:
-    theirs = data.manifest.class_names
-    if data.manifest.has_unnamed_classes:
-        agree = len(classes) >= len(theirs)
-    elif strict or len(classes) != len(theirs):
-        agree = list(classes) == theirs
-    else:
-        # Others spell a few names their own way ("tv", "motorbike"), but a name in another place is another order.
-        ours, plain = (
-            [re.sub(r"[\W_]+", "", name.split(",")[0].lower()) for name in names] for names in (classes, theirs)
-        )
-        differing = [name for name, other in zip(ours, plain) if name != other]
-        agree = len(differing) <= len(ours) / 5 and not set(differing) & set(plain)
-    if not agree:
+def _with_weights(options: EvalOptions) -> list[tuple[str, str | None]]:
+    """Pairs each function among the models with its `weights`. A single function is repeated for each."""
+    functions = [name for name in options.model if is_factory(name)]
+    if options.weights and len(functions) not in (1, len(options.weights)):
         raise UsageError(
-            f"{model} has other classes than {data.store}, so it cannot be scored there.\n"
-            f"  model ({len(classes)}): {', '.join(classes[:20])}\n  data ({len(theirs)}): {', '.join(theirs[:20])}"
+            f"`weights` has {counted(len(options.weights), 'file')}, and `model` has "
+            f"{counted(len(functions), 'function')}, such as net.py:build. Give one file for each function."
         )
+    remaining = iter(options.weights)
+    pairs: list[tuple[str, str | None]] = []
+    for name in options.model:
+        if name in functions and len(functions) == 1 and options.weights:
+            pairs += [(name, weights) for weights in options.weights]
+        else:
+            pairs.append((name, next(remaining, None) if name in functions else None))
+    return list(dict.fromkeys(pairs))
+
+
+def _foreign_predictor(name: str, network: nn.Module, normalise: Normalise | None = None) -> NetworkPredictor:
+    network = _unwrapped(network)
+    return NetworkPredictor(name, ForeignNetwork(name, network, normalise or Normalise()), _class_names(network))
+
+
+def _unwrapped(network: nn.Module) -> nn.Module:
+    """The network itself, out of a wrapper that would spread it over devices."""
+    is_wrapper = isinstance(network, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    return network.get_submodule("module") if is_wrapper else network
+
+
+def _class_names(network: nn.Module) -> list[str] | None:
+    """From its attribute `classes`, or from a transformers configuration that names them."""
+    classes: Any = getattr(network, "classes", None)
+    if isinstance(classes, list | tuple):
+        return [str(name) for name in classes]
+    by_id = getattr(getattr(network, "config", None), "id2label", None)
+    if not isinstance(by_id, dict) or len(by_id) < 2 or by_id.get(0) == "LABEL_0":
+        return None
+    return [by_id[id] for id in sorted(by_id)]

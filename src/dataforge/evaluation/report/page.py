@@ -1,63 +1,122 @@
 """`report.html`: one file that needs nothing else."""
 
 import base64
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
 
-from dataforge.core.classes import paint_label
-from dataforge.core.size import Size, fitted
-from dataforge.evaluation.report.charts import colour_of, curve_chart, scatter_chart
-from dataforge.evaluation.report.table import summary_table
-from dataforge.imaging.encode import encode_image
-from dataforge.imaging.geometry import resize_image, resize_label, size_of
-from dataforge.shards.reader import ShardSet
+from dataforge.core.classes import LabelClass
+from dataforge.evaluation.benchmarks.clean import PER_CLASS
+from dataforge.evaluation.examples import EXAMPLES, WRONG
+from dataforge.evaluation.report.charts import Chart, colour_of
+from dataforge.evaluation.report.contents import Report
+from dataforge.evaluation.report.tables import Row, Table
+from dataforge.evaluation.results import Example, Result
 
-_EXAMPLES = 4
-_THUMBNAIL = Size(384, 384)
-
-
-class Examples:
-    """A set's first few samples, as rows of captioned pictures."""
-
-    def __init__(self, data: ShardSet) -> None:
-        self._colours = [label_class.colour for label_class in data.manifest.classes]
-        self.samples = [data.sample(index) for index in range(min(_EXAMPLES, len(data)))]
-        self.rows: list[list[tuple[str, str]]] = []
-        for index, sample in enumerate(self.samples):
-            image = resize_image(sample.image, fitted(size_of(sample.image), _THUMBNAIL))
-            self.rows.append([(data.locate(index)[1].source, _inline(encode_image(image, "jpg"), "jpeg"))])
-            self.add(index, "label", np.asarray(sample.label))
-
-    def add(self, index: int, caption: str, ids: np.ndarray) -> None:
-        painted = paint_label(resize_label(ids, fitted(size_of(ids), _THUMBNAIL)), self._colours)
-        self.rows[index].append((caption, _inline(encode_image(painted, "png"), "png")))
+_WIDEST_TABLE = 21  # columns of scores
+_CLASSES_IN_LEGEND = 16
+_SHORTEST_PART = 7  # rows, of a long and narrow table whose parts stand side by side
 
 
-def render_page(report: Mapping[str, Any], examples: Mapping[str, Examples]) -> str:
-    sections = []
-    for name, shown in examples.items():
-        results = [result for result in report["results"] if result["data"] == name]
-        charts = {}
-        if all(result["cdsb"] is not None for result in results):
-            charts["Shape bias against mIoU"] = scatter_chart([(one["miou"], one["cdsb"]) for one in results])
-        if "corrupted_miou_by_level" in results[0]:
-            charts["Corruptions"] = curve_chart([one["corrupted_miou_by_level"] for one in results], "level", "mIoU")
-        if "fgsm_by_strength" in results[0]:
-            curves = [one["fgsm_by_strength"] for one in results]
-            charts["FGSM"] = curve_chart(curves, "strength in grey levels", "relative accuracy")
-        inlined = {title: _inline(svg, "svg+xml") for title, svg in charts.items()}
-        classes = dict.fromkeys(label for result in results for label in result["iou"])
-        sections.append({"name": name, "results": results, "classes": classes, "charts": inlined, "rows": shown.rows})
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    header, rows = summary_table(report)
+class Failure(NamedTuple):
+    """One row of pictures."""
+
+    caption: str
+    pictures: dict[str, str]  # data URLs, by caption
+    legend: list[LabelClass]
+    more_classes: int
+
+
+def render_page(
+    report: Report,
+    overview: Sequence[Table],
+    tables: Mapping[str, Sequence[Table]],
+    charts: Mapping[str, Sequence[Chart]],
+) -> str:
+    """`tables` and `charts` are by the name of their set."""
+    sections = [
+        {
+            "data": data,
+            "tables": [(table, _laid_out(table)) for table in tables[data.name]],
+            "charts": [(chart.title, _data_url(base64.b64encode(chart.svg).decode())) for chart in charts[data.name]],
+            "runs": [
+                (group.label, run.result, _failures(run.result))
+                for group in report.groups_on(data)
+                for run in group.runs
+            ],
+        }
+        for data in report.sets
+    ]
+    explanations = dict.fromkeys(scores.explanation for entry in report.entries for scores in entry.scores)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
     return environment.get_template("page.html").render(
-        header=header, rows=rows, notes=report["notes"], sections=sections, colour_of=colour_of
+        overview=overview,
+        explanations=explanations,
+        notes=report.notes,
+        sections=sections,
+        colours={label: colour_of(number) for number, label in enumerate(report.labels)},
+        methods=[(group.label, run.result, _method(run.result)) for group in report.groups for run in group.runs],
+        wrong=WRONG,
     )
 
 
-def _inline(data: bytes, subtype: str) -> str:
-    return f"data:image/{subtype};base64,{base64.b64encode(data).decode()}"
+def _laid_out(table: Table) -> list[Table]:
+    """The table in a shape that fits a page: turned if it is wide, and then in parts if it is long and narrow."""
+    if len(table.columns) <= _WIDEST_TABLE and not table.name.startswith(PER_CLASS):
+        return [table]
+    turned = table.transposed()
+    parts = min(max(1, 6 // (1 + len(turned.columns))), -(-len(turned.rows) // _SHORTEST_PART))
+    length = -(-len(turned.rows) // parts)
+    pieces: list[list[Row]] = [turned.rows[start : start + length] for start in range(0, len(turned.rows), length)]
+    return [dataclasses.replace(turned, rows=rows) for rows in pieces]
+
+
+def _failures(result: Result) -> dict[str, list[Failure]]:
+    """A model's worst images, by the name of their task."""
+
+    def failure(example: Example) -> Failure:
+        return Failure(
+            caption=f"{result.data.sources[example.index_in_set]}, {example.variant}: mIoU {example.miou:.1f}",
+            pictures={caption: _data_url(encoded) for caption, encoded in example.pictures.items()},
+            legend=[result.data.class_of(id) for id in example.classes[:_CLASSES_IN_LEGEND]],
+            more_classes=max(0, len(example.classes) - _CLASSES_IN_LEGEND),
+        )
+
+    return {
+        task.rpartition("/")[2]: [failure(example) for example in measured.examples[:EXAMPLES]]
+        for task, measured in result.measurements.items()
+        if measured.examples
+    }
+
+
+def _method(result: Result) -> dict[str, Any]:
+    """How a result was measured, in a few words for each column."""
+    settings = result.settings
+    if "predictions" in settings:
+        steps = [f"saved masks of {settings['prediction_ids']} ids"]
+    else:
+        steps = [
+            settings["resize"] and f"shorter side {settings['resize']}",
+            settings["box"] and f"fitted in {settings['box']}",
+            f"windows of {settings['window']}, stride {settings['stride']}" if settings["window"] else "whole",
+            settings["pad_to"] > 1 and f"padded to multiples of {settings['pad_to']}",
+            f"{settings['precision']} on {settings['device']}",
+        ]
+    return {
+        "prediction": "; ".join(filter(None, steps)),
+        "weights": settings.get("weights", "-"),
+        "shards": result.data.content,
+        "images": len(result.data.sources),
+        "dataforge": settings["version"],
+    }
+
+
+def _data_url(encoded: str) -> str:
+    """For a picture in base64, whose format shows in its first letters."""
+    subtype = {"iVBO": "png", "/9j/": "jpeg"}.get(encoded[:4], "svg+xml")
+    return f"data:image/{subtype};base64,{encoded}"

@@ -1,0 +1,1 @@
+"""Predictions as files: scoring those of another program, and saving a model's own."""

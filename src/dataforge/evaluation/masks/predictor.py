@@ -1,0 +1,148 @@
+"""`predictions`: masks that another program has saved."""
+
+import os
+from collections.abc import Collection, Generator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dataforge.core.errors import SampleError, UsageError
+from dataforge.core.hashing import digest
+from dataforge.core.size import Size
+from dataforge.evaluation.counts import CountsBuilder
+from dataforge.evaluation.masks.matching import match_masks
+from dataforge.evaluation.masks.readings import Reading, choose_reading, readings_of
+from dataforge.evaluation.metrics import Confusion, Runs
+from dataforge.evaluation.options import PredictionIds
+from dataforge.evaluation.passes import Counted, Group, Prediction, Predictor
+from dataforge.evaluation.variants import CLEAN, StoredVariants, Variants
+from dataforge.imaging.decode import decode_label, read_picture
+from dataforge.imaging.geometry import size_of, upright
+from dataforge.shards.reader import ShardSet
+from dataforge.system.listing import list_files
+from dataforge.system.machine import usable_cores
+from dataforge.system.reading import with_file
+from dataforge.system.threads import map_ahead
+
+_EXTENSIONS = (".png", ".tif", ".tiff", ".bmp", ".gif")  # the lossless ones that masks are saved in
+_MASKS_TO_PROBE = 12
+_PIXELS_PER_GROUP = 1 << 23  # handing a group to a thread costs as much as a small mask
+
+
+class SavedPredictions(Predictor):
+    """The masks in the folder `name`.
+
+    Those of a twin lie in a subfolder that is named after its variant, such as `shape` or `fog-s3`. The clean ones lie
+    in `clean`, or else anywhere outside those. `variants` names every variant that will be scored.
+    """
+
+    def __init__(self, name: str, variants: Collection[str], ids: PredictionIds | None) -> None:
+        self.name, self._ids = name, ids
+        self._root = Path(name).expanduser()
+        if not self._root.is_dir():
+            raise UsageError(f"`predictions` {name} is not a folder.")
+        self._twins = set(variants) - {CLEAN}
+        self._paths: dict[tuple[ShardSet, str], list[str]] = {}  # by set and variant, for each image
+        self._readings: dict[ShardSet, Reading] = {}
+
+    def check(self, variants: Variants) -> None:
+        data = variants.data
+        sources = [data.locate(index)[1].source for index in range(len(data))]
+        for variant in variants.names:
+            folder, files = self._files_of(variant)
+            self._paths[data, variant] = [f"{folder}/{file}" for file in match_masks(sources, files, str(folder))]
+        readings = [reading for reading in readings_of(data.manifest) if self._ids in (None, reading.ids)]
+        if variants.names != [CLEAN]:
+            return  # a twin's masks are read as the clean ones are, which say more
+        paths = self._paths[data, CLEAN][:_MASKS_TO_PROBE]
+
+        def probe(index: int) -> Runs:
+            label = data.label(index)
+            return Runs.of(label, _read_mask(paths[index], size_of(label)))
+
+        if len(readings) > 1 and readings[0].coding != readings[1].coding:
+            readings = [choose_reading(readings, list(map_ahead(probe, range(len(paths)), usable_cores())), self.name)]
+        self._readings[data] = readings[0]
+
+    def settings(self, data: ShardSet) -> dict[str, Any]:
+        sizes = [os.stat(path).st_size for path in self._paths[data, CLEAN]]  # noqa: PTH116 - a Path costs more
+        return {"prediction_ids": self._readings[data].ids, "predictions": digest(sizes)[:16]}
+
+    def identity(self, variants: Variants) -> Any:
+        paths = [path for variant in variants.names for path in self._paths[variants.data, variant]]
+        stamps = [(status.st_size, status.st_ctime_ns, status.st_ino) for status in map(os.stat, paths)]
+        return [self._reading_of(variants.data).ids, digest(stamps)]
+
+    def group_size(self, size: Size) -> int:
+        return _PIXELS_PER_GROUP // (size.width * size.height)
+
+    def count(self, variants: Variants, groups: Sequence[Group]) -> Generator[Counted, None, None]:
+        data = variants.data
+        classes, reading = len(data.manifest.classes), self._reading_of(data)
+
+        def count_group(group: Group) -> Counted:
+            counts = CountsBuilder(group, len(variants.names), classes)
+            for row, index in enumerate(group):
+                label = data.label(index)
+                for number, variant in enumerate(variants.names):
+                    path = self._paths[data, variant][index]
+                    runs = Runs.of(label, _read_mask(path, size_of(label)))
+                    runs = runs._replace(predicted=_train_ids(reading, runs.predicted, path))
+                    counts.add(row, number, Confusion.of(runs, classes))
+            return Counted(counts.build())
+
+        return map_ahead(count_group, groups, usable_cores())
+
+    def predict(self, variants: Variants, variant: str, index: int) -> Prediction:
+        assert isinstance(variants, StoredVariants)
+        label, path = variants.data.label(index), self._paths[variants.data, variant][index]
+        runs = Runs.of(label, _read_mask(path, size_of(label)))
+        mask = _train_ids(self._reading_of(variants.data), runs.predicted, path).repeat(runs.lengths.astype(int))
+        return Prediction(variants.image(variant, index), label, mask.reshape(label.shape))
+
+    def _files_of(self, variant: str) -> tuple[Path, list[str]]:
+        """The folder of a variant's masks, and the files in it that may be those."""
+        folder = self._root / variant
+        if folder.is_dir():
+            files = list_files(folder, _EXTENSIONS)
+        elif variant == CLEAN:
+            folder = self._root
+            files = [file for file in list_files(folder, _EXTENSIONS) if file.partition("/")[0] not in self._twins]
+        else:
+            raise UsageError(f"`predictions` {self.name} needs a subfolder {variant}, with the masks for that set.")
+        return folder, [file for file in files if file.lower().endswith(".png")] or files
+
+    def _reading_of(self, data: ShardSet) -> Reading:
+        """The reading of a set, or of the one whose twin it is."""
+        if data in self._readings:
+            return self._readings[data]
+        same_labels = data.manifest.layout, data.manifest.classes
+        return next(
+            reading
+            for clean, reading in self._readings.items()
+            if (clean.manifest.layout, clean.manifest.classes) == same_labels
+        )
+
+
+def _read_mask(path: str, size: Size) -> np.ndarray:
+    """The values that a file stores, H x W or H x W x 3. It must be of `size`."""
+    try:
+        values = upright(*decode_label(with_file(path, read_picture)))
+    except SampleError as error:
+        raise UsageError(f"Cannot read the mask {path}: {error}.") from None
+    if size_of(values) != size:
+        raise UsageError(f"{path} is {size_of(values)}, but its image is {size}. Save it at the image's size.")
+    return values
+
+
+def _train_ids(reading: Reading, values: np.ndarray, path: str) -> np.ndarray:
+    try:
+        return reading.train_ids(values)
+    except SampleError as error:
+        meant, other = ("train ids", "stored") if reading.ids == "train" else ("the label files' values", "train")
+        reason = str(error).partition(". ")[0]  # the rest is a remedy for labels
+        raise UsageError(
+            f"{path} is no mask of {meant}: {reason}. Save the masks as the labels are, or as train ids from 0. If "
+            f"they are, give `prediction_ids='{other}'`."
+        ) from None
