@@ -11,6 +11,7 @@ import pytest
 
 import dataforge
 from dataforge.cli.flags import with_flags
+from dataforge.engine.runners.ray import start
 from dataforge.system.extras import EXTRAS
 from scripts.assets import keywords
 from tests.helpers import generate, read, run
@@ -75,7 +76,7 @@ def test_an_unfamiliar_ray_is_never_started(change, monkeypatch):
         monkeypatch.setattr(ray, "__version__", "2.53.0")
     else:
         monkeypatch.setattr(Node, "start_telemetry", None, raising=False)
-    ran = run("generate", "--kind", "shuffle", "--resize", 16, "--output", "out")
+    ran = run("generate", "--kind", "shuffle", "--resize", 16, "--workers", 2, "--output", "out")
     assert ran.status == 0
     assert "cannot be kept off the network" in ran.err
     assert len(read()) == 12
@@ -101,3 +102,12 @@ def test_options_are_spelled_as_their_caller_spells_them():
 
 def test_editors_are_shown_todays_options():
     assert keywords.FILE.read_text() == keywords.source(), "run python -m scripts.assets.keywords"
+
+
+def test_a_short_job_of_a_light_kind_starts_no_ray(monkeypatch):
+    monkeypatch.setattr(start, "start_pool", lambda *_: pytest.fail("Ray was started"))
+    generate("shuffle", workers=None)
+    assert len(read()) == 12
+    monkeypatch.setattr(dataforge.Shuffle, "seconds_per_megapixel", 10)
+    with pytest.raises(pytest.fail.Exception):
+        generate("shuffle", output="long", workers=None)

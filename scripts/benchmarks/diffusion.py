@@ -17,6 +17,7 @@ from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.imaging import png
 from dataforge.imaging.decode import decode_image
 from dataforge.kinds import lifecycle
+from dataforge.kinds.diffusion.loading import dtype_keyword
 from dataforge.kinds.base import Context
 from dataforge.system.machine import usable_cores
 from scripts.benchmarks.timing import make_input, parse_size, seconds, workspace
@@ -34,7 +35,8 @@ def main(size: str = "960x576", steps: int = 25, tiny: bool = False) -> None:
             model = save_depth_to_image(folder / "model", tiny=tiny, dtype=dtype)
         make_input(folder / "data", None, 1, [parse_size(size)])
         file = folder / "data/images/0.png"
-        stock = diffusers.StableDiffusionDepth2ImgPipeline.from_pretrained(model).to(device, dtype)
+        precision = {dtype_keyword(diffusers.DiffusionPipeline): dtype}
+        stock = diffusers.StableDiffusionDepth2ImgPipeline.from_pretrained(model, **precision).to(device)
         stock.set_progress_bar_config(disable=True)
 
         def stock_call(pipeline: diffusers.DiffusionPipeline, batch: int, steps: int) -> None:

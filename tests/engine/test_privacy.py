@@ -17,7 +17,7 @@ RAY_IMPORTED_FIRST = """
 import os, signal, ray, dataforge
 before = dict(os.environ), signal.getsignal(signal.SIGTERM)
 for output in ("first", "out"):
-    dataforge.generate("shuffle", output=output)
+    dataforge.generate("shuffle", output=output, workers=2)
 assert before[1] == signal.getsignal(signal.SIGTERM) and not ray.is_initialized()
 assert not [name for name in os.environ.keys() - before[0].keys() if name.startswith("RAY")]
 """

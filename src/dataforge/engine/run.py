@@ -1,6 +1,7 @@
 """Carries out plans: survey, resume, make what is missing, write the manifests."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -20,6 +21,9 @@ from dataforge.shards.writer import remove_temporaries
 from dataforge.system.gpus import usable_gpus
 from dataforge.system.messages import log
 from dataforge.system.progress import Progress
+
+_SHORT_JOB_SECONDS = 10  # of one core. Threads do that in about the time that Ray takes to start and to stop
+_LEAST_MEGAPIXELS = 0.05  # that an image counts as, since each has a cost of its own
 
 
 class Runner(Protocol):
@@ -42,7 +46,7 @@ def run_plans(plans: Sequence[Plan], options: RunOptions, progress: Progress) ->
     with contextlib.ExitStack() as stack:
         # Runs last, when no worker is left to write.
         stack.callback(_remove_own_temporaries, plans)
-        runner = _start_runner([resume.plan.job for resume, tasks in work if tasks], options, stack)
+        runner = _start_runner([(resume.plan.job, tasks) for resume, tasks in work if tasks], options, stack)
         for plan in plans:
             _claim(plan)
         began = time.monotonic()
@@ -87,11 +91,21 @@ def _check_gpus(plans: Sequence[Plan], options: RunOptions) -> None:
             kind.require_gpu_libraries()
 
 
-def _start_runner(jobs: list[Job], options: RunOptions, stack: contextlib.ExitStack) -> Runner:
+def _is_short(job: Job, tasks: list[Task]) -> bool:
+    """Whether Ray would cost more than it gives. A lone sample has no others to share with or to be kept apart from."""
+    if job.samples == 1:
+        return True
+    images = sum(task.images for task in tasks)
+    megapixels = images * max(math.prod(job.dataset.size) / 1e6, _LEAST_MEGAPIXELS)
+    cost = job.kind.seconds_per_megapixel
+    return cost is not None and cost * megapixels < _SHORT_JOB_SECONDS
+
+
+def _start_runner(work: list[tuple[Job, list[Task]]], options: RunOptions, stack: contextlib.ExitStack) -> Runner:
     runner: Runner = InlineRunner(options)
-    # Starting Ray takes seconds, and a lone sample has no others to share workers with or to be kept apart from.
-    alone = options.workers is None and not options.address and all(job.samples == 1 for job in jobs)
-    if jobs and options.workers != 0 and not alone:
+    jobs = [job for job, _ in work]
+    is_left_to_us = options.workers is None and not options.address
+    if jobs and options.workers != 0 and not (is_left_to_us and all(_is_short(*both) for both in work)):
         from dataforge.engine.runners.ray.runtime import UnfamiliarRayError
         from dataforge.engine.runners.ray.start import start_pool
 

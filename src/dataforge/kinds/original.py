@@ -16,6 +16,7 @@ class Original(Kind):
     name = "original"
     uses_gpu = False
     worker_memory = 1 << 30
+    seconds_per_megapixel = 0.03
 
     def load(self, context: Context) -> Transform:
         return Transform()

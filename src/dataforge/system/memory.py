@@ -38,6 +38,12 @@ def _keep_freed_memory() -> None:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then asks for huge pages, as NumPy does
 
 
+def return_freed_memory() -> None:
+    """Hands back to the system what `tune_process` makes glibc keep. This is for work whose buffers are very large."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def release_memory() -> None:
     """Frees what the last job held. PyTorch keeps freed GPU memory by stream, and the next job has other streams."""
     gc.collect()

@@ -17,6 +17,7 @@ class Shuffle(Kind):
     name = "shuffle"
     uses_gpu = False
     worker_memory = 1 << 30
+    seconds_per_megapixel = 0.03
 
     n: int = option(128, "Cells per image.", low=1, high=100_000)
 
