@@ -17,8 +17,8 @@ from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.imaging import png
 from dataforge.imaging.decode import decode_image
 from dataforge.kinds import lifecycle
-from dataforge.kinds.diffusion.loading import dtype_keyword
 from dataforge.kinds.base import Context
+from dataforge.kinds.diffusion.loading import dtype_keyword
 from dataforge.system.machine import usable_cores
 from scripts.benchmarks.timing import make_input, parse_size, seconds, workspace
 from tests.support.random_diffusion import save_depth_to_image

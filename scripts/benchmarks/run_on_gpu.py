@@ -61,7 +61,12 @@ STEPS = [
         "corrupt", 45, f"{_KINDS} --inputs frames --kinds corrupt --more 8", f"{_KINDS} --inputs tiles --kinds corrupt"
     ),
     Step("transforms", 40, "-m scripts.benchmarks.transforms", "-m scripts.benchmarks.transforms"),
-    Step("imagenet-c", 45, "-m scripts.benchmarks.imagenet_c command --images 64 --device cuda --no-peer", "-m scripts.benchmarks.imagenet_c command --images 4 --size 64x64 --no-peer"),
+    Step(
+        "imagenet-c",
+        45,
+        "-m scripts.benchmarks.imagenet_c command --images 64 --device cuda --no-peer",
+        "-m scripts.benchmarks.imagenet_c command --images 4 --size 64x64 --no-peer",
+    ),
     Step("more-tests", 60, f"{_TESTS} -m real_gpu", f"{_TESTS} -m real_gpu"),
     Step(
         "training",

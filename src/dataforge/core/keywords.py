@@ -316,39 +316,73 @@ class StylizerKeywords(TypedDict, total=False):
 
 
 class EvaluateKeywords(TypedDict, total=False):
+    weights: Text | Sequence[Text]
+    """Load this safetensors or PyTorch checkpoint into a function's network. Give one for each function, or several for
+    a single function."""
     predictions: Text | Sequence[Text]
-    """Saved PNGs of train ids, named like the images."""
-    data: Required[Text | Sequence[Text]]
-    """Labelled shards."""
-    output: Required[Text]
-    """The folder for report.json and report.html."""
+    """Score the PNG masks in this folder, which are named like the images."""
+    name: Text | Sequence[Text]
+    """Show the models, and then the predictions, under these names. Runs of one name are averaged."""
+    data: Text | Sequence[Text]
+    """Score on these labelled shards."""
+    output: Text | None
+    """Write the report into this folder."""
+    join: Text | Sequence[Text]
+    """Include the results of this earlier report, without scoring them again."""
+    save_predictions: Text | None
+    """Save each model's masks of `data` in this folder. The set needs no labels then."""
+    prediction_ids: Literal["train", "stored"] | None
+    """Masks hold train ids, which count from 0, or the values that are stored in the dataset's own label files. By
+    default they are saved as train ids, and read as whichever they can be."""
     shape: Text | None
-    """The same samples after `kind='eed'`, for the shape bias."""
+    """Score the shape bias, with this `kind='eed'` twin of `data`."""
     texture: Text | None
-    """The same samples after `kind='shuffle'`."""
+    """The shape bias also needs this `kind='shuffle'` twin."""
     shape_norm: float | None
-    """CDSB's S, in percent. Default: the paper's for the dataset."""
+    """CDSB's constant S, in percent. By default it is the paper's for the dataset."""
     texture_norm: float | None
-    """CDSB's T."""
+    """CDSB's constant T, likewise."""
+    calibrate: bool
+    """Measure S and T, as the mean shape and texture mIoU of the report's models."""
+    shape_oracle: Text | None
+    """Measure S on the model of this name, which was trained on EED data."""
+    texture_oracle: Text | None
+    """Measure T on the model of this name, which was trained on shuffled data."""
     corruptions: bool
-    """Score robustness, with the 44 corruptions applied in memory."""
-    corrupted: Text | None
-    """Score robustness on the output of `kind='corrupt'` instead."""
+    """Score robustness, with the corruptions of `suite` applied in memory."""
+    corrupted: Text | Sequence[Text]
+    """Score robustness on this output of `kind='corrupt'`."""
+    suite: Text | Sequence[Text]
+    """Apply the corruptions of geirhos, which is the default, of imagenet-c, or of a plug-in."""
+    corruption: Text | Sequence[Text]
+    """Apply only this corruption or group. The word all adds those for validation."""
+    severity: int | Sequence[int]
+    """Apply only this severity of imagenet-c, from 1 to 5."""
+    frost: Text | None
+    """Take frost from the pictures in this folder, in place of the five published ones."""
+    reference: Text | None
+    """Give each model's corruption degradation (CD) against the model of this name."""
+    seed: int
+    """This decides all that is drawn for the corruptions in memory."""
     fgsm: bool
     """Score the untargeted and the least-likely FGSM attack."""
+    resize: int | None
+    """Scale each image's shorter side to this for the model, and score at the label's size."""
     window: Sides | None
-    """Predict in windows of this size. Default: as the model was made to."""
+    """Predict in windows of this size. By default, a model predicts as it was made to."""
     stride: Sides | None
-    """Between windows. Default: three quarters of `window`."""
+    """Move the window by this much. By default it is three quarters of `window`."""
     whole: bool
-    """Predict each image at once and at its own size, whatever the model's default."""
+    """Predict each image at once, whatever the model's default."""
+    pad_to: int | None
+    """Pad a network's input to multiples of this, and crop the result. By default, it is the least that works."""
     ignore_class: Text | Sequence[Text]
-    """Leave out of the mIoU. For SYNTHIA-trained runs this is automatic."""
-    seed: int
-    """Of the corruptions' noise."""
+    """Leave this class out of the mIoU. For runs trained on SYNTHIA, that is automatic."""
+    foreground: Text | Sequence[Text]
+    """Count this class in a foreground mIoU, and the others in a background mIoU. PASCAL Context has its own."""
     overwrite: bool
-    """Replace a report that has other scores, or that was edited."""
+    """Replace a report that has other scores or was edited, and other models' masks."""
     device: Literal["auto", "cpu", "cuda"]
-    """auto takes a GPU if there is one."""
+    """Run the models here. auto takes a GPU if there is one."""
     precision: Literal["float32", "mixed"]
     """mixed uses 16 bits where the hardware is fast at them."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from dataforge.evaluation.predictors import check_classes
+from dataforge.evaluation.networks.classes import check_classes
 from dataforge.models import checkpoint
 from dataforge.models.segmenter import Architecture, make_segmenter
 from dataforge.shards.reader import ShardSet, common_classes, open_labelled
