@@ -7,6 +7,8 @@ from dataforge_kernels.compiling import cached
 from dataforge_kernels.filters import sum_taps
 from dataforge_kernels.vectors import LANES, filled, load, permuted, store
 
+_STRIP = 256  # columns that are done together, so that what they read stays in the cache
+
 
 @cached
 def resample_across(rows: np.ndarray, indices: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
@@ -31,7 +33,7 @@ def resample_down(planes: np.ndarray, indices: np.ndarray, weights: np.ndarray, 
 
 
 @cached
-def sum_enlargements(
+def add_enlargements(
     planes: np.ndarray,
     tops: np.ndarray,
     row_weights: np.ndarray,
@@ -39,36 +41,35 @@ def sum_enlargements(
     column_weights: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    """Fills `result` with the sum of Z bilinear enlargements of `planes`. Both are P x H x W.
+    """Adds Z bilinear enlargements of `planes` to `result`. Both are P x H x W.
 
     Enlargement z mixes the rows tops[z, y] and the next by row_weights[z, :, y], and the columns lefts[z, x] and the
     next by column_weights[z, :, x]. Since `lefts` rises by 1 at most, a vector of results needs only one vector of
     left neighbours and one of right neighbours, in another order.
     """
     count, height, width = planes.shape
-    zooms, padded_width = len(tops), (width + LANES - 1) // LANES * LANES
-    lanes = np.zeros(zooms * padded_width, np.int32)
+    zooms, size = len(tops), planes.size
+    lanes = np.zeros(zooms * width + LANES, np.int32)
     for zoom in range(zooms):
         for x in range(width):
-            lanes[zoom * padded_width + x] = lefts[zoom, x] - lefts[zoom, x - x % LANES]
+            lanes[zoom * width + x] = lefts[zoom, x] - lefts[zoom, x - x % LANES]
     source, target, weights = planes.reshape(-1), result.reshape(-1), column_weights.reshape(-1)
-    lines = np.zeros((zooms, padded_width + 2 * LANES), float32)  # each enlargement's row, before it is widened
-    flat_lines = lines.reshape(-1)
-    for y in range(height):
-        for plane in range(count):
+    for strip in range(0, width, _STRIP):
+        for row in range(count * height):
+            y = row % height
             for zoom in range(zooms):
-                upper = (plane * height + tops[zoom, y]) * width
+                upper = (row - y + tops[zoom, y]) * width
                 lower = upper + width if tops[zoom, y] + 1 < height else upper
                 upper_weight, lower_weight = filled(row_weights[zoom, 0, y]), filled(row_weights[zoom, 1, y])
-                for x in range(lefts[zoom, 0], min(lefts[zoom, width - 1] + 2, width), LANES):
-                    above, below = load(source, upper + x, width - x), load(source, lower + x, width - x)
-                    store(flat_lines, zoom * lines.shape[1] + x, LANES, upper_weight * above + lower_weight * below)
-            for x in range(0, width, LANES):
-                total = filled(0)
-                for zoom in range(zooms):
-                    first, order = zoom * lines.shape[1] + lefts[zoom, x], zoom * padded_width + x
-                    left = permuted(load(flat_lines, first, LANES), lanes, order)
-                    right = permuted(load(flat_lines, first + 1, LANES), lanes, order)
-                    total = total + load(weights, 2 * zoom * width + x, width - x) * left
-                    total = total + load(weights, (2 * zoom + 1) * width + x, width - x) * right
-                store(target, (plane * height + y) * width + x, width - x, total)
+                for x in range(strip, min(strip + _STRIP, width), LANES):
+                    # A load may run on into the next row, whose values get no weight, but not past the last.
+                    above, below = upper + lefts[zoom, uint64(x)], lower + lefts[zoom, uint64(x)]
+                    room = size - below
+                    left = upper_weight * load(source, above, room) + lower_weight * load(source, below, room)
+                    right = upper_weight * load(source, above + 1, room - 1)
+                    right = right + lower_weight * load(source, below + 1, room - 1)
+                    at, order, remaining = row * width + x, zoom * width + x, width - x
+                    total = load(target, at, remaining)
+                    total = total + load(weights, 2 * zoom * width + x, remaining) * permuted(left, lanes, order)
+                    total = total + load(weights, (2 * zoom + 1) * width + x, remaining) * permuted(right, lanes, order)
+                    store(target, at, remaining, total)

@@ -127,7 +127,11 @@ def permuted(typing_context: Any, vector: Any, lanes: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = builder.bitcast(address(context, builder, lanes, *arguments[1:]), _INTS.as_pointer())
         order, result = builder.load(pointer, align=4), FLOATS(ir.Undefined)
-        for lane in map(_INT, range(LANES)):  # LLVM makes one instruction of this, where the CPU has one
+        if LANES == 16:
+            return call(builder, "llvm.x86.avx512.permvar.sf.512", FLOATS, arguments[0], order)
+        if "avx2" in cpu_features():
+            return call(builder, "llvm.x86.avx2.permps", FLOATS, arguments[0], order)
+        for lane in map(_INT, range(LANES)):
             value = builder.extract_element(arguments[0], builder.extract_element(order, lane))
             result = builder.insert_element(result, value, lane)
         return result

@@ -1,4 +1,4 @@
-"""Resizing planes exactly as the package's libraries do: SciPy's zoom, OpenCV's bicubic, and Pillow's box."""
+"""Resizing planes exactly as the package's libraries do: SciPy's zoom, and OpenCV's bicubic."""
 
 import functools
 import math
@@ -76,22 +76,19 @@ class Zoom(NamedTuple):
         return Taps(np.stack([before, np.minimum(before + 1, self.length - 1)], 1), weights)
 
 
-def sum_of_zooms(planes: Tensor, factors: Sequence[float]) -> Tensor:
-    """N x 3 x H x W to the same: the sum of its zooms by `factors`, each cut to H x W from the top left."""
+def add_zooms(total: Tensor, planes: Tensor, factors: Sequence[float]) -> None:
+    """Adds the zooms of `planes` to `total`, each cut from the top left. Both are contiguous, N x 3 x H x W."""
     height, width = planes.shape[-2:]
     if planes.is_cpu:
-        result = planes.new_empty(planes.shape)
         down, across = _all_zooms(height, tuple(factors)), _all_zooms(width, tuple(factors))
-        kernels.sum_enlargements(as_array(planes), *down, *across, as_array(result))
-        return result
-    result = planes.new_zeros(planes.shape)
+        kernels.add_enlargements(as_array(planes), *down, *across, as_array(total))
+        return
     for factor in factors:
         rows, columns = Zoom.of(height, factor), Zoom.of(width, factor)
         part = planes.narrow(2, rows.start, rows.length).narrow(3, columns.start, columns.length)
         enlarged = functional.interpolate(part, (rows.enlarged, columns.enlarged), mode="bilinear", align_corners=True)
         bottom, right = min(height, rows.filled), min(width, columns.filled)
-        result[..., :bottom, :right].add_(enlarged[..., :bottom, :right])
-    return result
+        total[..., :bottom, :right].add_(enlarged[..., :bottom, :right])
 
 
 @functools.lru_cache(maxsize=64)
@@ -114,23 +111,3 @@ def cubic_taps(length: int, enlarged: int) -> Taps:
     near = ((_CUBIC_SLOPE + 2) * distances - (_CUBIC_SLOPE + 3)) * distances**2 + 1
     far = _CUBIC_SLOPE * (distances - 1) * (distances - 2) ** 2
     return Taps(indices.clip(0, length - 1), np.where(distances <= 1, near, far).astype(np.float32))
-
-
-@functools.lru_cache(maxsize=64)
-def box_taps(length: int, reduced: int) -> Taps:
-    """Pillow's `BOX` from `length` to `reduced`: the plain mean of the inputs whose centres a result covers."""
-    scale = length / reduced
-    centres = (np.arange(reduced)[:, None] + 0.5) * scale
-    starts, ends = (centres - scale / 2 + 0.5).astype(np.int64), (centres + scale / 2 + 0.5).astype(np.int64)
-    indices = starts + np.arange((ends - starts).max())
-    distances = (indices - centres + 0.5) * (1 / scale)  # in Pillow's order of operations, which decides ties
-    covered = (indices < np.minimum(ends, length)) & (distances > -0.5) & (distances <= 0.5)
-    return Taps(indices.clip(0, length - 1), (covered / covered.sum(1, keepdims=True)).astype(np.float32))
-
-
-@functools.lru_cache(maxsize=64)
-def nearest_indices(length: int, enlarged: int) -> np.ndarray:
-    """int64: the input that Pillow's `NEAREST` takes for each result. It adds up its steps, which decides ties."""
-    steps = np.full(enlarged, length / enlarged)
-    steps[0] /= 2
-    return steps.cumsum().astype(np.int64)

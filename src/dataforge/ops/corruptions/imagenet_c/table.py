@@ -95,13 +95,13 @@ IMAGENET_C = Suite(
         ),
         Corruption(
             "elastic-transform",
-            f"{_HERE}.digital:elastic_transform",
+            f"{_HERE}.elastic:elastic_transform",
             {"gain": (12.5, 16.25, 21.25, 25, 30)},
             group="digital",
         ),
         Corruption(
             "pixelate",
-            f"{_HERE}.digital:pixelate",
+            f"{_HERE}.pixelation:pixelate",
             {"scale": (0.6, 0.5, 0.4, 0.3, 0.25)},
             group="digital",
         ),
