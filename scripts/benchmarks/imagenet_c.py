@@ -4,6 +4,7 @@
     python -m scripts.benchmarks.imagenet_c memory --input photos/ --side 224 --images 20
     python -m scripts.benchmarks.imagenet_c command --input cityscapes/ --images 16
     python -m scripts.benchmarks.imagenet_c command --images 512 --device cuda --no-peer
+    python -m scripts.benchmarks.imagenet_c gpu-work
 
 Without `--input`, the built-in sample is enlarged to the size of a Cityscapes frame.
 """
@@ -127,6 +128,33 @@ def packages_seconds(file: Path) -> float:
     for pair in IMAGENET_C.pairs():
         Image.fromarray(packages_own(image, *pair)).save(io.BytesIO(), "PNG")
     return time.perf_counter() - began
+
+
+@app.command()
+def gpu_work(size: str = "2048x1024") -> None:
+    """Counts what one image's variants ask of a GPU, on the pretend one."""
+    from tests.support import pretend_gpu
+
+    pretend_gpu.install()
+    kind = dataforge.Corrupt(suite="imagenet-c", corruption=("all",), frost=frost_folder())
+    transform, totals = kind.load(Context(0, "cuda", 1, ())), Counter[str]()
+    (picture,) = read_images(None, 1, None)
+    for image in (picture[:32, :32].copy(), resize_image(picture, parse_size(size))):  # the first uploads the tables
+        batch = transform.collate([transform.prepare(Sample("", image))])
+        rendered, counts = transform.apply(batch, [one.variant for one in kind.variants()]), {}
+        for name, _ in kind.pairs():
+            pretend_gpu.LOG.clear()
+            next(rendered)
+            counted = counts.setdefault(name, Counter[str]())
+            counted.update(operation.kind for operation in pretend_gpu.LOG)
+            counted["bytes"] += sum(operation.bytes for operation in pretend_gpu.LOG)
+    for name in IMAGENET_C.names():
+        totals += counts[name]
+    for name, counted in (counts | {"the 75": totals}).items():
+        waits = counted["wait"] + counted["pageable upload"]
+        print(
+            f"{name:18} {counted['kernel']:5} kernels {counted['bytes'] / 1e9:6.2f} GB {waits:3} waits besides downloads"
+        )
 
 
 if __name__ == "__main__":
