@@ -153,7 +153,7 @@ def gpu_work(size: str = "2048x1024") -> None:
     for name, counted in (counts | {"the 75": totals}).items():
         waits = counted["wait"] + counted["pageable upload"]
         print(
-            f"{name:18} {counted['kernel']:5} kernels {counted['bytes'] / 1e9:6.2f} GB {waits:3} waits besides downloads"
+            f"{name:18} {counted['kernel']:5} kernels {counted['bytes'] / 1e9:6.2f} GB {waits:3} waits"
         )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,16 +14,16 @@ from dataforge.ops.corruptions.batch import Draws
 from dataforge.ops.corruptions.corruptor import Draw
 from dataforge.ops.corruptions.imagenet_c.table import IMAGENET_C
 
-NOISE_PER_PIXEL = ["gaussian-noise", "shot-noise", "impulse-noise", "speckle-noise"]
+FROST = Path(corruptions.__file__).with_name("frost")
 
 
-def packages_own(image: np.ndarray, corruption: str, severity: int) -> np.ndarray:
+def packages_own(image: np.ndarray, corruption: str, severity: int, **options: int) -> np.ndarray:
     """The package's result with draws of its own. uint8 H x W x 3 to the same."""
-    return corrupt(image, severity, corruption.replace("-", "_"))
+    return corrupt(image, severity, corruption.replace("-", "_"), **options)
 
 
 def packages_with(image: np.ndarray, draw: Draw) -> np.ndarray:
-    """The package's result with the random numbers of `draw`. It is not for `NOISE_PER_PIXEL`."""
+    """The package's result with the random numbers of `draw`. It is not for the four noises."""
     draws = Draws(torch.from_numpy(draw.state[None]), [draw.choices])
     with contextlib.ExitStack() as stack:
         for owner, name, replacement in _replacements(draw, draws, *image.shape[:2]):
@@ -58,7 +59,7 @@ def _replacements(draw: Draw, draws: Draws, height: int, width: int) -> Iterator
     if draw.corruption == "glass-blur":
         reach = parameters["reach"]
         bits = draws.bits(parameters["passes"], height - 2 * reach, width - 2 * reach)[0].numpy().view(np.uint16)
-        neighbours = bits[:, ::-1, ::-1].ravel().astype(int) * (2 * reach) ** 2 >> 16  # in the order of the walk
+        neighbours = (bits[:, ::-1, ::-1].ravel().astype(int) * (2 * reach) ** 2) >> 16  # in the order of the walk
         offsets = iter(np.stack(np.divmod(neighbours, 2 * reach)[::-1], 1) - reach)  # each is x and y
         yield corruptions, "_shuffle_pixels_njit_glass_blur", corruptions._shuffle_pixels_njit_glass_blur.py_func
         yield np.random, "seed", lambda seed: None

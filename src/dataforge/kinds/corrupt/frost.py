@@ -4,6 +4,8 @@ The published ones state no author or licence, so dataforge does not ship them.
 """
 
 import dataclasses
+import functools
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +36,7 @@ class FrostPictures:
     files: tuple[Path, ...]
     identity: str  # "published", or their number and a hash of their contents
 
+    @functools.lru_cache(maxsize=1)  # noqa: B019 (`apply` loads a kind for each severity, and this holds only paths)
     def load(self) -> "list[np.ndarray]":
         """Each picture as uint8, h x w x 3. Raises `UsageError` for one that is damaged, or for too many."""
         from dataforge.imaging.decode import decode_image
@@ -66,8 +69,8 @@ def _downloaded() -> FrostPictures:
         "`dataforge fetch --kind corrupt --suite imagenet-c`. Or give `frost` a folder of them, such as the folder "
         "frost of the package imagecorruptions, or leave frost out with `corruption`."
     )
-    folder = cache_folder("frost")
-    files = [download(f"{URL}/{name}", folder / name, sha256, remedy) for name, sha256 in PUBLISHED.items()]
+    url, folder = os.environ.get("DATAFORGE_FROST_URL", URL), cache_folder("frost")
+    files = [download(f"{url}/{name}", folder / name, sha256, remedy) for name, sha256 in PUBLISHED.items()]
     return FrostPictures(tuple(files), "published")
 
 

@@ -54,10 +54,7 @@ class Corruptor:
         entry.check_level(level)
         if entry.needs and not self._given[entry.needs]:
             raise ValueError(f"{entry.name} needs a Corruptor that was given `{entry.needs}`.")
-        if min(size) < self.suite.shortest_side:
-            raise SampleError(
-                f"it is {size}, and `suite` {self.suite.name} needs {self.suite.shortest_side} pixels a side or more"
-            )
+        self._check_size(size)
         choices = {name: float(generator.uniform(low, high)) for name, (low, high) in entry.choices.items()}
         return Draw(entry.name, level, noise.draw(generator), choices)
 
@@ -79,6 +76,9 @@ class Corruptor:
 
     def batch(self, images: Tensor) -> Batch:
         """`images` (uint8, N x 3 x H x W), ready for `render_variant`."""
+        if images.dtype != torch.uint8 or images.ndim != 4 or images.shape[1] != 3:
+            raise ValueError(f"Images must be uint8, N x 3 x H x W, not {images.dtype} of shape {tuple(images.shape)}.")
+        self._check_size(Size(images.shape[3], images.shape[2]))
         if images.device not in self._on_device:
             # These copies wait for their stream, since other streams will read them.
             frost = [
@@ -96,6 +96,10 @@ class Corruptor:
             found = f"the shape {tuple(values.shape)}" if isinstance(values, Tensor) else type(values).__name__
             raise SampleError(f"{corruption} gave {found}, not a tensor of the shape {tuple(batch.images.shape)}")
         return values if values.dtype == torch.uint8 else values.clamp_(0, 255).round_().to(torch.uint8)
+
+    def _check_size(self, size: Size) -> None:
+        if min(size) < (least := self.suite.shortest_side):
+            raise SampleError(f"the image is {size}, but `suite` {self.suite.name} needs {least} pixels a side or more")
 
     def _render_alike(self, images: Tensor, draws: Sequence[Draw]) -> Tensor:
         """Renders images whose draws are all of one variant."""

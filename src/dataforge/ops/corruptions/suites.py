@@ -30,4 +30,9 @@ def suite_named(name: str) -> Suite:
         raise broken_plugin(GROUP, name, "it is no dataforge.Suite")
     if suite.name != name:
         raise broken_plugin(GROUP, name, f"its suite must have that name too, not '{suite.name}'")
+    for corruption in suite.corruptions:
+        try:
+            corruption.load_function()
+        except (ImportError, AttributeError, ValueError) as error:
+            raise broken_plugin(GROUP, name, f"the function of {corruption.name} is not found: {error}") from error
     return suite

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dataforge.core.errors import SampleError
 from dataforge.ops.corruptions.batch import Batch, Draws
 from dataforge.ops.corruptions.imagenet_c.filters import correlated, streak_kernel
 from dataforge.ops.corruptions.imagenet_c.pixels import batch_planes, to_planes, truncated
@@ -16,6 +17,7 @@ _FLAKE_DEVIATION = 0.3
 _LUMA = (0.299, 0.587, 0.114)  # of red, green and blue (ITU-R BT.601)
 _FROST_SPARE = 1.1  # a picture is made so much larger than it must be, so that there is a window to choose
 _FIRST_ROUGHNESS = 100.0**2
+_LARGEST_CLOUD = 16384  # pixels a side. That takes 3 GB, and the next size four times as much
 
 
 def snow(
@@ -77,6 +79,8 @@ def fog(batch: Batch, draws: Draws, thickness: float, decay: float) -> Tensor:
     planes, brightest = batch.shared(_planes_and_brightest)
     height, width = planes.shape[2:]
     side = 1 << (max(height, width) - 1).bit_length()
+    if side > _LARGEST_CLOUD:
+        raise SampleError(f"fog takes images of at most {_LARGEST_CLOUD} pixels a side. Use `resize` or `crop`")
     field = _diamond_square(draws.bits(side * side), side, decay)[:, None]  # N x 1 x side x side
     # The whole square is stretched to 0..1, and only then cut to the image.
     lowest, highest = field.amin((2, 3), keepdim=True), field.amax((2, 3), keepdim=True)
