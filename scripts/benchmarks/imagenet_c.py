@@ -132,7 +132,7 @@ def packages_seconds(file: Path) -> float:
 
 @app.command()
 def gpu_work(size: str = "2048x1024") -> None:
-    """Counts what one image's variants ask of a GPU, on the pretend one."""
+    """Counts what one image's variants ask of a GPU, on the pretend one. Downloads are not counted as waits."""
     from tests.support import pretend_gpu
 
     pretend_gpu.install()
@@ -152,9 +152,7 @@ def gpu_work(size: str = "2048x1024") -> None:
         totals += counts[name]
     for name, counted in (counts | {"the 75": totals}).items():
         waits = counted["wait"] + counted["pageable upload"]
-        print(
-            f"{name:18} {counted['kernel']:5} kernels {counted['bytes'] / 1e9:6.2f} GB {waits:3} waits"
-        )
+        print(f"{name:18} {counted['kernel']:5} kernels {counted['bytes'] / 1e9:6.2f} GB {waits:3} waits")
 
 
 if __name__ == "__main__":

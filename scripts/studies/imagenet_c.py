@@ -7,6 +7,7 @@ corruption and program, with the severities taken in turn. The two programs draw
 judged by its standard error, which comes from the photographs that only one of them gets right.
 """
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 from unittest import mock
@@ -53,18 +54,23 @@ def main(photos: Path, images: int = 300, corruption: Annotated[list[str] | None
 
 
 def both_versions(clean: list[np.ndarray], corruption: str) -> tuple[np.ndarray, np.ndarray]:
-    """The images as dataforge corrupts them, and as the package does with the first five of its frost pictures."""
+    """The images as dataforge corrupts them, and as the package does. Both are uint8, N x H x W x 3."""
     severities = [index % 5 + 1 for index in range(len(clean))]
     corruptor = dataforge.Corrupt(suite="imagenet-c", corruption=(corruption,), frost=frost_folder()).corruptor()
     generator = np.random.default_rng(0)
     draws = [corruptor.draw(generator, SIZE, corruption, severity) for severity in severities]
     ours = download(corruptor.render(channels_first(torch.from_numpy(np.stack(clean))), draws))
 
-    randint = np.random.randint
     np.random.seed(0)
-    with mock.patch.object(np.random, "randint", lambda *limits: randint(5) if limits == (6,) else randint(*limits)):
+    with five_frost_pictures() if corruption == "frost" else contextlib.nullcontext():
         theirs = [packages_own(image, corruption, severity) for image, severity in zip(clean, severities)]
     return ours, np.stack(theirs)
+
+
+def five_frost_pictures() -> contextlib.AbstractContextManager[object]:
+    """Keeps the fork from drawing the sixth picture, which the original package never does."""
+    randint = np.random.randint
+    return mock.patch.object(np.random, "randint", lambda *limits: randint(5) if limits == (6,) else randint(*limits))
 
 
 @torch.inference_mode()

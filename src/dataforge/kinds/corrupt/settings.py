@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 _NAMES = " ".join(f"{name} has {', '.join(suite.names(validation=True))}." for name, suite in SUITES.items())
 
 
-def variant_name(corruption: str, level: float) -> str:
-    """The name of a variant of the default suite."""
-    return SUITES[DEFAULT_SUITE].variant_name(corruption, level)
-
-
 def recorded_variant(record: Mapping[str, Any]) -> tuple[str, str, float]:
     """The suite, corruption and level of a set, from this kind's entry in its manifest's `kinds`."""
     level = record["severity"] if "severity" in record else record["level"]

@@ -18,8 +18,10 @@ from dataforge.ops.corruptions.batch import Draws
 from dataforge.ops.corruptions.corruptor import Corruptor, Draw
 from dataforge.ops.corruptions.suite import Pair
 from dataforge.ops.staging import Staged, channels_first, download, stacked
+from dataforge.system.memory import return_freed_memory
 
 _PIXELS_PER_BATCH = 1 << 20  # all the variants of a batch are held at once
+_LARGE_IMAGE = 10_000_000  # pixels, from which the buffers that one corruption leaves behind add up to gigabytes
 
 
 class Drawn(NamedTuple):
@@ -67,7 +69,10 @@ class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
         """For each of `variants`, the group's images on the device: uint8, N x 3 x H x W."""
         images, states = staged.arrays.upload()
         batch, states_of = self._corruptor.batch(channels_first(images)), dict(zip(self.pairs, states))
+        is_large = images.is_cpu and images[0, ..., 0].numel() >= _LARGE_IMAGE
         for variant in variants:
+            if is_large:
+                return_freed_memory()
             draws = Draws(states_of[variant], [drawn.draws[variant].choices for drawn in staged.members])
             yield self._corruptor.render_variant(batch, *self.pairs[variant], draws)
 

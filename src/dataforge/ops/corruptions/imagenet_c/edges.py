@@ -22,12 +22,9 @@ _MOVES = [
 _GROWTHS_PER_LOOK = 8  # at whether edges still grow, for which the host must wait
 
 
-def canny_edges(planes: Tensor, low: float, high: float) -> Tensor:
+def canny_edges(planes: Tensor, low: int, high: int) -> Tensor:
     """Whole grey levels, N x 1 x H x W, to a bool mask of that shape. The thresholds are on |dx| + |dy|."""
-    padded = functional.pad(planes, [1] * 4, mode="replicate")
-    across, down = correlated(padded, _SOBEL), correlated(padded, _SOBEL.T)
-    falling = across * down >= 0  # whether the gradient lies along the diagonal from the top left
-    strength = across.abs_() + down.abs_()
+    strength, is_horizontal, is_vertical, is_falling = _gradient(planes)
     around = functional.pad(strength, [1] * 4)
     height, width = planes.shape[2:]
 
@@ -35,11 +32,21 @@ def canny_edges(planes: Tensor, low: float, high: float) -> Tensor:
         return around[..., 1 + rows : 1 + rows + height, 1 + columns : 1 + columns + width]
 
     # A peak must pass both neighbours along the gradient, but may equal the right one or the lower one.
-    rivals = torch.where(falling, beside(-1, -1).maximum(beside(1, 1)), beside(-1, 1).maximum(beside(1, -1)))
-    rivals = torch.where(down < across * _TAN_22_5, beside(0, -1).maximum(beside(0, 1) - 1), rivals)
-    rivals = torch.where(down > across * (2 + _TAN_22_5), beside(-1, 0).maximum(beside(1, 0) - 1), rivals)
+    rivals = torch.where(is_falling, beside(-1, -1).maximum(beside(1, 1)), beside(-1, 1).maximum(beside(1, -1)))
+    rivals = torch.where(is_horizontal, beside(0, -1).maximum(beside(0, 1) - 1), rivals)
+    rivals = torch.where(is_vertical, beside(-1, 0).maximum(beside(1, 0) - 1), rivals)
     weak = strength > rivals.clamp_(min=low)
     return _followed(weak, weak & (strength > high))
+
+
+def _gradient(planes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Its strength as int16, and whether it is nearly horizontal, nearly vertical, and falls towards the right."""
+    padded = functional.pad(planes, [1] * 4, mode="replicate")
+    across, down = correlated(padded, _SOBEL), correlated(padded, _SOBEL.T)
+    is_falling = across * down >= 0
+    across, down = across.abs_(), down.abs_()
+    is_horizontal, is_vertical = down < across * _TAN_22_5, down > across * (2 + _TAN_22_5)
+    return across.add_(down).to(torch.int16), is_horizontal, is_vertical, is_falling
 
 
 def _followed(weak: Tensor, edges: Tensor) -> Tensor:
