@@ -72,6 +72,14 @@ def test_frost_is_enlarged_for_an_image_that_is_larger_than_its_picture(oracle, 
         assert distance(rendered([image], [draw], published)[0], oracle.packages_with(image, draw)) <= 1
 
 
+def test_waters_distances_from_its_edges_are_truncated_as_opencvs(oracle):
+    """Means that are whole numbers decide this, and only many drops have some."""
+    image = photo(600, 500)
+    for severity in (1, 2, 3):
+        draw = draw_for(image, "spatter", severity)
+        assert distance(rendered([image], [draw])[0], oracle.packages_with(image, draw)) <= 1
+
+
 def test_flat_areas_of_every_grey_pass_through_glass_as_in_the_package(oracle):
     image = np.arange(90, 120, dtype=np.uint8).repeat(32 * 24 * 3).reshape(-1, 32, 3)
     draw = draw_for(image, "glass-blur", 4)

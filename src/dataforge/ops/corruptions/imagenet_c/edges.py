@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from dataforge.ops.corruptions.imagenet_c.filters import correlated
 
-UNIT = 1 << 16  # distances are whole numbers, in which this is one pixel
+UNIT = 10_000  # distances are whole numbers, in which this is one pixel
 
 _SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]], np.float32)
 _TAN_22_5 = 13573 / 32768  # as OpenCV rounds it

@@ -49,8 +49,8 @@ def spatter(
 def _relief(drops: Tensor) -> Tensor:
     """Whole grey levels, N x 1 x H x W, to the same: the distance from the drops' edges, embossed."""
     distances = distance_to(canny_edges(drops, *_EDGE_THRESHOLDS), _FARTHEST)
-    # Nine distances sum to less than 2^24, so float32 holds them exactly. Adding a half keeps the division safe.
-    pixels_away = _filtered(distances.float(), _BOX).mul_(1 / UNIT).floor_().add_(0.5).div_(9).long()
+    sums = _filtered(distances.float(), _BOX)  # under 2^24, and so exact
+    pixels_away = sums.add_(0.5).div_(9 * UNIT).long()  # the half keeps a whole mean from being rounded below itself
     embossed = _filtered(_equalised(pixels_away), _EMBOSS).clamp_(0, 255)
     return _filtered(embossed, _BOX).div_(9).round_()
 
