@@ -16,6 +16,7 @@ from PIL import Image
 
 from dataforge.core.size import Size
 from dataforge.datasets.opening import open_source
+from dataforge.datasets.options import InputOptions
 from dataforge.imaging.geometry import resize_image, resize_label
 from dataforge.system.machine import usable_cores
 
@@ -54,7 +55,7 @@ def make_input(
 
     Without `frames`, the built-in sample is enlarged, and given noise so that it compresses like a photograph.
     """
-    source = open_source(str(frames) if frames else None)
+    source = open_source(InputOptions(input=str(frames) if frames else None))
     distinct = min(samples, max(8, len(sizes)))
     for name in ("images", "labels"):
         (folder / name).mkdir(parents=True)

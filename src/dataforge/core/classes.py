@@ -11,6 +11,8 @@ Colour = tuple[int, int, int]
 
 
 class LabelClass(NamedTuple):
+    """A class. Its train id is its place among the dataset's classes."""
+
     name: str
     colour: Colour
 
@@ -22,15 +24,17 @@ def distinct_colour(index: int) -> Colour:
 
 
 def coloured(names: Iterable[str]) -> tuple[LabelClass, ...]:
+    """Classes of these names, with colours that are easy to tell apart."""
     return tuple(LabelClass(name, distinct_colour(index)) for index, name in enumerate(names))
 
 
 def unnamed_classes(count: int) -> tuple[LabelClass, ...]:
+    """The classes of a dataset whose files do not name them: "class 0", "class 1" and so on."""
     return coloured(f"class {id}" for id in range(count))
 
 
 def paint_label(label: np.ndarray, colours: Iterable[Colour]) -> np.ndarray:
-    """uint8 H x W x 3. Ids without a colour are black."""
+    """A label in its classes' colours, as uint8 H x W x 3. Ids without a colour are black."""
     palette = np.zeros((256, 3), np.uint8)
     for index, colour in enumerate(colours):
         palette[index] = colour

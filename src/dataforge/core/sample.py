@@ -13,6 +13,13 @@ NO_IMAGE = np.empty((0, 0, 3), np.uint8)
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
+    """One image with its label, as it passes from a dataset through a kind into a shard.
+
+    Example:
+        def apply_one(self, sample: Sample) -> Sample:
+            return sample.replace(image=255 - sample.image)
+    """
+
     key: str
     image: np.ndarray  # uint8, H x W x 3, RGB
     label: np.ndarray | None = None  # uint8, H x W, train ids or IGNORE
@@ -20,13 +27,17 @@ class Sample:
     drawn: dict[str, Any] = dataclasses.field(default_factory=dict)  # goes into the sample's JSON
     content: str = ""  # a hash of the files that it was read from
     uses: dict[str, str] = dataclasses.field(default_factory=dict)  # by name: see `Kind.content_of`
+    target: int | None = None  # the class of the whole image, if the dataset is one of class folders
 
     def replace(self, **changes: Any) -> "Sample":
+        """A copy with other values for some fields."""
         return dataclasses.replace(self, **changes)
 
 
 @dataclasses.dataclass(frozen=True)
 class DatasetInfo:
+    """What is known of one split of a dataset, without its samples."""
+
     name: str
     layout: str
     split: str
@@ -37,9 +48,16 @@ class DatasetInfo:
     # From the profile of a known dataset:
     channel_mean: tuple[float, ...] = ()  # of its images, in 0..1
     absent_classes: tuple[str, ...] = ()  # those of `classes` that it does not have
+    # From a user's own dataset:
+    unnamed_count: int = 0  # how many classes its masks have, if `classes` is empty
+    has_targets: bool = False  # `classes` are those of whole images: see `Sample.target`
+    structure: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)  # see `Manifest.structure`
+    coding: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)  # see `Manifest.coding`
 
 
 class Failure(NamedTuple):
+    """A file that gave no sample, and why."""
+
     source: str
     reason: str
 

@@ -9,6 +9,8 @@ from dataforge.datasets.coding import Coding
 
 
 class Labels(NamedTuple):
+    """One kind of label file that a dataset comes with."""
+
     folder: str
     ending: str  # follows the name that the label shares with its image
     coding: Coding
@@ -27,7 +29,11 @@ class Layout:
 
     name: str
     classes: tuple[LabelClass, ...]
-    markers: tuple[str | Palette, ...]  # glob patterns, of which any one names this layout
+    markers: tuple[str | Palette, ...]  # glob patterns, of which any one shows that the folders are this layout's
+    # Where users put their own data into the same folders: patterns of which any one shows that it is the known data,
+    evidence: tuple[str | Palette, ...] = ()
+    telling_ids: tuple[int, ...] = ()  # or stored ids that show it together, if the masks' ids have gaps
+    is_common: bool = False  # many tools write these folders, so own data in them is read like any other masks
     images: tuple[str, ...]  # the first that exists is used
     labels: tuple[Labels, ...]  # the first that has the most files is used
     exported: int = -1  # which of `labels` `dataforge export` writes

@@ -68,7 +68,7 @@ def _generate(
 ) -> list[SetResult] | list[Estimate]:
     with Progress(quiet) as progress:
         try:
-            plans = [make_plan(kind, options, name) for name, (kind, options) in jobs.items()]
+            plans = [make_plan(kind, options, name, progress) for name, (kind, options) in jobs.items()]
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from error
         for plan in plans:
@@ -80,5 +80,6 @@ def _generate(
 
 def _described(plan: Plan) -> str:
     dataset = plan.job.dataset
-    labels = f"{len(dataset.classes) or 'unnamed'} classes" if dataset.labelled else "no labels"
+    classes = f"{len(dataset.classes)} classes" if dataset.classes else f"{dataset.unnamed_count} unnamed classes"
+    labels = classes if dataset.labelled else f"{classes} of whole images" if dataset.has_targets else "no labels"
     return f"{dataset.name}, split {dataset.split}: {counted(plan.job.samples, 'image')}, {labels}."

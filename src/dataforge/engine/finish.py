@@ -11,7 +11,7 @@ from dataforge.engine.output import Output
 from dataforge.engine.plan import Plan
 from dataforge.engine.resume import Resume
 from dataforge.kinds.base import Kind
-from dataforge.shards.cards import CARD, write_set_card, write_variants_card
+from dataforge.shards.cards import CARD, write_set_card, write_timm_index, write_variants_card
 from dataforge.shards.manifest import Manifest, ShardInfo
 from dataforge.shards.receipt import RECEIPTS, Receipt
 from dataforge.shards.store import Store
@@ -71,6 +71,8 @@ def _finish_set(resume: Resume, output: Output, kind: Kind, own_shards: range) -
         output.commit(manifest, totals.staged, alone=len(own_shards) == len(shards))
         if not write_set_card(output.store, manifest):
             log.warning(f"{output.store.url_of(CARD)} was edited, so it is kept as it is.")
+        if manifest.has_targets and not write_timm_index(output.store, manifest):
+            log.warning(f"The index for timm in {output.store} was edited, so it is kept as it is.")
     return SetResult(
         path=output.store.url,
         finished=is_whole,
@@ -157,10 +159,13 @@ def _manifest(plan: Plan, output: Output, kind: Kind, totals: _Totals) -> Manife
         labelled=dataset.labelled and kind.keeps_labels,
         kinds=[*dataset.kinds, {"kind": kind.name, "variant": kind.variant, **kind.identity(), **common}],
         settings=output.identity | kind.identity(),
-        classes=dataset.classes or unnamed_classes(totals.highest_id + 1),
+        classes=dataset.classes or unnamed_classes(max(dataset.unnamed_count, totals.highest_id + 1)),
         failures=plan.unpaired + totals.failures,
         versions={library: ", ".join(sorted(versions)) for library, versions in totals.versions.items()},
         shardlist=totals.shardlist,
         contents=totals.contents,
         origin=origin,
+        has_targets=dataset.has_targets,
+        structure=dataset.structure,
+        coding=dataset.coding,
     )

@@ -35,6 +35,7 @@ class Inputs:
         self._identities = {kind.variant: kind.identity() for kind in job.kind.variants()}
         # With the surveyed settings, which the hash in the shard's name leaves out.
         self._settings = {variant: digest(identity) for variant, identity in self._identities.items()}
+        self._meaning = job.reader.meaning
         kind_stamp = job.kind.stamp()
         self._stamps = [digest(kind_stamp, [job.reader.stamp(record) for record in shard]) for shard in plan.shards]
         self._planned = [
@@ -46,7 +47,7 @@ class Inputs:
 
     def provenance(self, shard: int, variant: str) -> Provenance:
         """What a shard that is made now will record in its receipt."""
-        plan = digest(self._planned[shard], self._settings[variant])[:32]
+        plan = digest(self._planned[shard], self._settings[variant], self._meaning)[:32]
         return Provenance(digest(plan, self._stamps[shard])[:32], plan, self.place)
 
     def compare(self, shard: int, variant: str, receipt: Receipt) -> Comparison:

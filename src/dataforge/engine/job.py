@@ -5,7 +5,7 @@ from typing import Any
 
 from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.core.size import with_shorter_side
-from dataforge.datasets.source import Reader, Record
+from dataforge.datasets.source import ANNOTATION, Reader, Record
 from dataforge.engine.options import JobOptions
 from dataforge.engine.output import Output
 from dataforge.imaging.geometry import centre_crop, resize_image, resize_label, size_of
@@ -29,7 +29,7 @@ class Job:
     run_id: str
 
     def read(self, record: Record, *, with_image: bool = True) -> Sample:
-        """The sample as the kind sees it: resized and cropped."""
+        """The sample as the kind sees it: resized and cropped, after which the source's annotation does not fit."""
         resize, crop = self.options.resize, self.options.crop
         sample = self.reader.read(record, with_image=with_image or bool(resize or crop))
         image, label = sample.image, sample.label
@@ -38,7 +38,8 @@ class Job:
             image, label = resize_image(image, size), None if label is None else resize_label(label, size)
         if crop:
             image, label = centre_crop(image, crop), None if label is None else centre_crop(label, crop)
-        return sample.replace(image=image, label=label)
+        drawn = sample.drawn | {ANNOTATION: ""} if ANNOTATION in sample.drawn and (resize or crop) else sample.drawn
+        return sample.replace(image=image, label=label, drawn=drawn)
 
     def codec_threads(self, cores: int) -> int:
         """How many threads decode, and how many encode. Very large images get fewer, so that they fit in memory."""

@@ -28,10 +28,18 @@ class JobOptions(InputOptions):
     crop: Size | None = option(None, "Then crop the centre to this size.", metavar="WxH")
     seed: int = option(0, "With a sample's key, decides all that is drawn for it.", low=0, high=2**53 - 1)
     limit: int | None = option(None, "Make only this many samples, from all over the dataset.", low=1)
+    subset_seed: int | None = option(
+        None, "Draw the samples of `limit` at random with this seed. A smaller limit gives a part of a larger one.", low=0
+    )
     shard_size: int | None = option(None, "Samples per shard. Default: from the input's size.", low=1)
     format: Literal["png", "jpg", "webp"] = option("png", "Of the images. Only jpg is lossy.")
     overwrite: bool = option(False, "Replace a set of other settings or input, once the new one is whole.")
     skip_bad: bool = option(False, "Finish without unpaired files and failed samples, and list them.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.subset_seed is not None and not self.limit:
+            raise UsageError("`subset_seed` chooses which samples `limit` takes, so it needs `limit`.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -171,3 +171,9 @@ class Output:
             f"{self.store} holds shards that were made with other settings or samples. {remedy}"
             f"{differences(old, self.identity) if old else ''}"
         )
+
+
+def claimed_layouts(store: Store) -> list[str]:
+    """The layout of each job that has claimed the folder."""
+    claims = [store.read_json(f"{STATE_FOLDER}/{name}") for name in store.sizes(STATE_FOLDER) if _CLAIM.fullmatch(name)]
+    return [claim["layout"] for claim in claims if isinstance(claim, dict) and "layout" in claim]

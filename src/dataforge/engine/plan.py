@@ -12,13 +12,13 @@ from dataforge.core.errors import SampleError, UsageError
 from dataforge.core.hashing import digest
 from dataforge.core.sample import DatasetInfo, Failure
 from dataforge.core.size import Size, with_shorter_side
-from dataforge.core.wording import listed
+from dataforge.core.wording import counted, listed
 from dataforge.datasets.opening import open_source
 from dataforge.datasets.profiles.registry import with_profile
 from dataforge.datasets.source import Record, Source
 from dataforge.engine.job import Job
 from dataforge.engine.options import JobOptions
-from dataforge.engine.output import Output
+from dataforge.engine.output import Output, claimed_layouts
 from dataforge.kinds.base import Kind
 from dataforge.shards.disk_store import DiskStore
 from dataforge.shards.locating import open_store
@@ -27,12 +27,14 @@ from dataforge.shards.store import Store
 from dataforge.system.listing import list_files
 from dataforge.system.locations import STATE_FOLDER
 from dataforge.system.memory import collector_paused
+from dataforge.system.progress import Progress
 
 _PIXELS_PER_SHARD = 64 * 2048 * 1024
 _MOST_PER_SHARD = 4096
 _FEWEST_SHARDS = 32
 _NO_PAIRS = (
-    "An image and its label need the same name. For a known dataset, give its root as `input`, without `labels`."
+    "An image and its label need the same name, but for the endings that `image_suffix` and `label_suffix` give. "
+    "For a known dataset, give its root as `input`, without `labels`."
 )
 
 
@@ -50,22 +52,16 @@ class Plan:
 
 
 @collector_paused()
-def make_plan(kind: Kind, options: JobOptions, name: str | None = None) -> Plan:
+def make_plan(kind: Kind, options: JobOptions, name: str | None = None, progress: Progress | None = None) -> Plan:
     """Lists the input, and divides it into shards.
 
     Raises `UsageError` for all that can be known to be wrong before any work. Writes no output.
     """
-    source = open_source(options.input, options.split, options.layout, options.labels, options.classes)
-    if source.unpaired and not (options.skip_bad and source.records):
-        remedy = "Add what is missing, or leave them out with `skip_bad=True`."
-        raise UsageError(
-            f"{len(source.unpaired)} files in {options.input} are unpaired. "
-            f"{remedy if source.records else _NO_PAIRS}"
-            f"{listed([str(failure) for failure in source.unpaired])}"
-        )
-    if not source.records:
-        raise UsageError(f"The split '{source.info.split}' of {options.input} has no images.")
-    records = source.records[: options.limit]
+    source = open_source(options, progress)
+    if source.info.has_targets and not options.layout and _holds_a_plain_folders_set(source, kind, options):
+        source = open_source(dataclasses.replace(options, layout="folder"), progress)
+    _refuse_bad_files(source, options)
+    records = _subset(source.records, options)
     dataset = dataclasses.replace(with_profile(source.info), size=_typical_size(source, options))
     kind = kind.resolve(dataset)
     shard_size = options.shard_size or default_shard_size(len(records), dataset.size)
@@ -84,6 +80,7 @@ def make_plan(kind: Kind, options: JobOptions, name: str | None = None) -> Plan:
         "format": options.format,
         "shard_size": shard_size,
         "samples": f"{len(records)}:{digest([record.key for record in records])[:16]}",
+        **source.reading,
     }
     root = open_store(options.output or _default_output(dataset, kind))
     variants = kind.variants()
@@ -96,6 +93,39 @@ def make_plan(kind: Kind, options: JobOptions, name: str | None = None) -> Plan:
     job = Job(kind, options, dataset, source.reader, outputs, len(records), len(shards), secrets.token_hex(4))
     origin = source.origin if len(records) == len(source.records) else None
     return Plan(name or kind.variant, job, root, shards, source.unpaired, origin)
+
+
+def _holds_a_plain_folders_set(source: Source, kind: Kind, options: JobOptions) -> bool:
+    """Whether the output was begun from the same class folders as a plain folder. It then resumes as that."""
+    if options.overwrite or source.info.layout != "imagefolder":
+        return False
+    kind = kind.resolve(source.info)
+    root = open_store(options.output or _default_output(source.info, kind))
+    variants = kind.variants()
+    return "folder" in claimed_layouts(root / variants[0].variant if len(variants) > 1 else root)
+
+
+def _refuse_bad_files(source: Source, options: JobOptions) -> None:
+    if source.unpaired and not (options.skip_bad and source.records):
+        remedy = "Add what is missing, or leave them out with `skip_bad=True`."
+        raise UsageError(
+            f"{counted(len(source.unpaired), 'file')} in {options.input} cannot be paired. "
+            f"{remedy if source.records else _NO_PAIRS}"
+            f"{listed([str(failure) for failure in source.unpaired])}"
+        )
+    if not source.records:
+        raise UsageError(f"The split '{source.info.split}' of {options.input} has no images.")
+    if source.doubt and not options.skip_bad:
+        raise UsageError(f"{source.doubt}\nTo go on without those files, add `skip_bad=True`.")
+
+
+def _subset(records: list[Record], options: JobOptions) -> list[Record]:
+    """The first `limit` records or, with `subset_seed`, as many drawn at random. They keep their order."""
+    if options.subset_seed is None:
+        return records[: options.limit]
+    shuffled = sorted((record.key for record in records), key=lambda key: digest(options.subset_seed, key))
+    chosen = set(shuffled[: options.limit])
+    return [record for record in records if record.key in chosen]
 
 
 def default_shard_size(samples: int, size: Size) -> int:

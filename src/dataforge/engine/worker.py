@@ -8,9 +8,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dataforge.core.errors import DataforgeError, SampleError
 from dataforge.core.sample import Failure, Sample
-from dataforge.datasets.source import Record
+from dataforge.datasets.source import ANNOTATION, Record
 from dataforge.engine.job import Job, Task
 from dataforge.kinds import lifecycle
 from dataforge.kinds.base import Context
@@ -25,7 +27,7 @@ class _Prepared(NamedTuple):
     record: Record
     meta: dict[str, Any]  # the start of its JSON
     content: str
-    labelled: bool
+    label: np.ndarray | None  # as it was read
     prepared: Any  # or the `Failure`
     labels: list[PackedLabel]  # shared by its variants: see `pack`
 
@@ -104,11 +106,11 @@ class Worker:
                 raise SampleError(task.excluded[record.key])
             sample = self._job.read(record)
             fresh = sample.replace(planned=task.planned.get(record.key), drawn={})
-            return _Prepared(
-                record, sample.drawn, sample.content, sample.label is not None, self._transform.prepare(fresh), []
-            )
+            # A kind may change the label in place, and only a copy could then show that the annotation still fits.
+            label = sample.label.copy() if sample.label is not None and sample.drawn.get(ANNOTATION) else sample.label
+            return _Prepared(record, sample.drawn, sample.content, label, self._transform.prepare(fresh), [])
         except (SampleError, MemoryError) as error:
-            return _Prepared(record, {}, "", False, _failure(record, error), [])
+            return _Prepared(record, {}, "", None, _failure(record, error), [])
 
     def _collate(self, items: list[_Prepared]) -> _Batch:
         try:
@@ -147,11 +149,18 @@ class Worker:
         if isinstance(sample, Failure):
             return variant, sample
         try:
-            sample = lifecycle.checked(self._job.kind, sample, decoded.record.key, decoded.labelled)
-            sample = sample.replace(content=decoded.content)
-            return variant, pack(sample, decoded.meta | sample.drawn, self._job.options.format, decoded.labels)
+            sample = lifecycle.checked(self._job.kind, sample, decoded.record.key, decoded.label is not None)
+            sample = sample.replace(content=decoded.content, target=decoded.record.target)
+            meta = decoded.meta | sample.drawn
+            if meta.get(ANNOTATION) and not _same_label(sample.label, decoded.label):
+                meta[ANNOTATION] = ""
+            return variant, pack(sample, meta, self._job.options.format, decoded.labels)
         except SampleError as error:
             return variant, _failure(decoded.record, error)
+
+
+def _same_label(one: np.ndarray | None, other: np.ndarray | None) -> bool:
+    return one is not None and other is not None and np.array_equal(one, other)
 
 
 def _good(items: list[_Prepared]) -> list[_Prepared]:

@@ -46,7 +46,7 @@ def _about_equal(label: np.ndarray, image: np.ndarray) -> bool:
 
 
 def resize_image(image: np.ndarray, size: Size, method: Image.Resampling = Image.Resampling.BILINEAR) -> np.ndarray:
-    """Antialiased."""
+    """`image` at another size. Shrinking averages over all the pixels, so that nothing aliases."""
     if size == size_of(image):
         return image
     if size.width * size.height > MAX_PIXELS:
@@ -55,10 +55,12 @@ def resize_image(image: np.ndarray, size: Size, method: Image.Resampling = Image
 
 
 def resize_label(label: np.ndarray, size: Size) -> np.ndarray:
+    """`label` at another size, with the id of the nearest pixel."""
     return resize_image(label, size, Image.Resampling.NEAREST)
 
 
 def centre_crop(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """The middle of an image or a label. Raises `SampleError` if that is smaller than `size`."""
     left, top = (pixels.shape[1] - size.width) // 2, (pixels.shape[0] - size.height) // 2
     if min(left, top) < 0:
         raise SampleError(f"the image is {size_of(pixels)}, smaller than `crop` {size}. Add `resize`")

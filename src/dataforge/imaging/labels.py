@@ -11,6 +11,6 @@ def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pixels_per_id(label: np.ndarray) -> dict[int, int]:
-    """For the ids that are present, in order."""
+    """The pixel count of each id that is present, in the order of the ids."""
     counts = np.bincount(*runs(label))
     return {int(id): int(counts[id]) for id in np.flatnonzero(counts)}

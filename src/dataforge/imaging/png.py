@@ -4,12 +4,14 @@ Any PNG reader opens it. Its regular shape also lets us read it back with one in
 """
 
 import struct
+from collections.abc import Iterator
 
+import imagecodecs
 import numpy as np
 from isal import isal_zlib
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_GREY, _RGB = 0, 2
+_GREY, _RGB, _PALETTE = 0, 2, 3  # colour types
 _UP = 2
 # Levels 1 and 2 are barely faster, and their bytes depend on where their state lies in memory: about one
 # address in 5,000 gives another stream for the same pixels.
@@ -59,12 +61,42 @@ def decode_own(data: bytes, max_pixels: int) -> np.ndarray | None:
     return rows.reshape((height, width, 3) if channels == 3 else (height, width))
 
 
+def decode_plain(data: bytes, max_pixels: int) -> tuple[np.ndarray, bytes] | None:
+    """The stored values and the palette of any still 8-bit PNG without EXIF; None for anything else.
+
+    Masks are read by the thousand before any work, and Pillow takes longer over a small one's header than this does
+    over the whole file. Raises whatever imagecodecs raises for a damaged file.
+    """
+    if bit_depth(data) != 8 or len(data) < _DATA_START:
+        return None
+    width, height, _, colour, _, _, interlaced = _HEADER.unpack_from(data, 16)
+    chunks = list(_chunks(data))
+    if not 0 < width * height <= max_pixels or interlaced or any(name in (b"eXIf", b"acTL") for name, _ in chunks):
+        return None
+    palette = b"".join(chunk[8:-4] for name, chunk in chunks if name == b"PLTE" and colour == _PALETTE)
+    # libpng would apply a palette, so it is told that the indices are greys.
+    header = b"".join(_start(width, height, rgb=False)) if palette else data[: _DATA_START - 8]
+    pixel_chunks = [chunk for name, chunk in chunks if name in (b"IDAT", b"IEND")]
+    return imagecodecs.png_decode(b"".join([header, *pixel_chunks])), palette
+
+
+def bit_depth(data: bytes) -> int:
+    """The bits a channel of any PNG, from its first 25 bytes. It is 0 for another format."""
+    return data[24] if data.startswith(SIGNATURE) and len(data) > 24 else 0
+
+
 def has_exif(data: bytes) -> bool:
     """For any PNG. The chunk may follow the pixels, so Pillow would decode them all to tell."""
-    at = len(SIGNATURE)
-    while (head := data[at : at + 8]) and head[4:] not in (b"eXIf", b"IEND"):
-        at += 12 + int.from_bytes(head[:4])
-    return head[4:] == b"eXIf"
+    return any(name == b"eXIf" for name, _ in _chunks(data))
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Each chunk's name, and the whole chunk with its length and checksum."""
+    at, name = len(SIGNATURE), b""
+    while name != b"IEND" and (head := data[at : at + 8]):
+        name, end = head[4:], at + 12 + int.from_bytes(head[:4])
+        yield name, memoryview(data)[at:end]
+        at = end
 
 
 def _start(width: int, height: int, rgb: bool) -> list[bytes]:

@@ -44,9 +44,12 @@ class Manifest:
     failures: list[Failure]
     versions: dict[str, str]
     shardlist: list[ShardInfo]
-    # Version 0.1 wrote neither:
+    # Version 0.1 wrote none of these:
     contents: list[str] = dataclasses.field(default_factory=list)  # for each shard, a hash of its input files
     origin: str | None = None  # a hash of the files that the first kind read, if that is known
+    has_targets: bool = False  # `classes` are those of whole images, which each sample has as its `cls`
+    structure: dict[str, Any] = dataclasses.field(default_factory=dict)  # what the source's exporter needs
+    coding: dict[str, Any] = dataclasses.field(default_factory=dict)  # how the source's masks were read
 
     @property
     def samples(self) -> int:
@@ -64,7 +67,8 @@ class Manifest:
     @property
     def info(self) -> DatasetInfo:
         """The set as a dataset that further kinds can be applied to."""
-        return DatasetInfo(self.dataset, self.layout, self.split, self.labelled, self.classes, tuple(self.kinds))
+        info = DatasetInfo(self.dataset, self.layout, self.split, self.labelled, self.classes, tuple(self.kinds))
+        return dataclasses.replace(info, has_targets=self.has_targets, structure=self.structure, coding=self.coding)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -126,6 +130,16 @@ def sets_within(store: Store) -> list[str]:
     """The subfolders that hold a finished set."""
     names = [name for name in sorted(store.sizes()) if not name.startswith(".")]
     return [name for name in names[:1000] if MANIFEST in store.sizes(name)]
+
+
+def variants_within(store: Store) -> list[str]:
+    """The sets of a folder that holds nothing but a set in each subfolder, as that of all the corruptions does."""
+    if holds_shards(store) or not (sets := sets_within(store)):
+        return []
+    others = [name for name in store.sizes() if name not in sets and name != "README.md" and not name.startswith(".")]
+    if unfinished := [name for name in others if holds_shards(store / name)]:
+        raise _no_manifest(store / unfinished[0])
+    return [] if any(store.sizes(name) for name in others) else sets
 
 
 def _no_manifest(store: Store) -> UsageError:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 _S3_ATTEMPTS = 20  # botocore waits up to 20 s between them, which makes about three minutes
 _PAUSES = (0.25, 0.5, 1, 2, 4, 8, 15, 30, 30, 30, 30, 30)  # seconds, for the libraries that have no such setting
 _WEB = ("http", "https")
+_VERSION_FIELDS = ("ETag", "etag", "generation", "blob_id", "LastModified", "mtime", "created")  # each library has its own
 
 
 class ObjectStore(Store):
@@ -77,6 +78,28 @@ class ObjectStore(Store):
             entries = self._request("list", folder, lambda client, url: client.ls(url, detail=True))
             return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
         return {}
+
+    def can_list(self) -> bool:
+        """Whether the folder's files can be listed: a web server's cannot, and credentials may forbid it."""
+        try:
+            self.sizes()
+        except StorageError as error:
+            if error.denied:
+                return False
+            raise
+        return self._protocol not in _WEB
+
+    def versions(self, only: str | None = None) -> dict[str, tuple[int, str]]:
+        """The size of each file at any depth, or of the file `only`, and a text that changes whenever it does."""
+
+        def version(entry: dict[str, Any]) -> tuple[int, str]:
+            return entry["size"], " ".join(str(entry[field]) for field in _VERSION_FIELDS if field in entry)
+
+        if only:
+            return {only: version(self._request("read", only, lambda client, url: client.info(url)))}
+        root = self._client()._strip_protocol(self.url).rstrip("/")
+        entries = self._request("list", "", lambda client, url: client.find(url, detail=True))
+        return {name[len(root) + 1 :]: version(entry) for name, entry in entries.items() if not name.endswith("/")}
 
     def size(self, name: str) -> int | None:
         return self._request("read", name, lambda client, url: client.info(url)["size"])

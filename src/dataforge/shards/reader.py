@@ -59,11 +59,13 @@ class ShardSet:
         members = self.store.with_file(shard.url, lambda file: tarfile.TarFile(fileobj=file).getmembers())
         for key, group in itertools.groupby(members, lambda member: member.name.split(".")[0]):
             spans = {member.name.split(".")[1]: (member.offset_data, member.size) for member in group}
-            size = open_picture(io.BytesIO(self.member(shard, spans["image"]))).size
+            image = next(iter(spans.values()))
+            size = open_picture(io.BytesIO(self.member(shard, image))).size
+            target = int(self.member(shard, spans["cls"])) if "cls" in spans else None
             source = json.loads(self.member(shard, spans["json"]))["source"]
             label = spans.get("label")
             pixels = pixels_per_id(decode_label(self.member(shard, label)).pixels) if label else {}
-            yield Entry(key, source, spans["image"], label, spans["json"], size, list(pixels.items()))
+            yield Entry(key, source, image, label, spans["json"], size, list(pixels.items()), target)
 
     def all_entries(self) -> Iterator[tuple[ShardInfo, Entry]]:
         for shard in self.shards:
@@ -98,7 +100,8 @@ class ShardSet:
         """A sample from the bytes of its members. Raises `DataforgeError` if they are damaged."""
         try:
             pixels = NO_IMAGE if image is None else decode_image(image).pixels
-            return Sample(entry.key, pixels, None if label is None else decode_label(label).pixels)
+            ids = None if label is None else decode_label(label).pixels
+            return Sample(entry.key, pixels, ids, target=entry.target)
         except SampleError as error:
             raise DataforgeError(f"{entry.key} in {self.store.url_of(shard.url)}: {error}. {REMEDY}") from None
 
@@ -156,6 +159,8 @@ def wrong_sizes(store: Store, manifest: Manifest) -> dict[str, str]:
 def open_labelled(location: Location, option: str) -> ShardSet:
     """Opens a set that must have labels. `option` names it in the error."""
     shards = ShardSet(location)
+    if shards.manifest.has_targets:
+        raise UsageError(f"{option} {location} has a class for each image, and no masks. Only those can be used here.")
     if not shards.manifest.labelled or not shards.manifest.classes:
         raise UsageError(f"{option} {location} has no labels. Make it from a labelled split, or with `labels`.")
     return shards
@@ -175,10 +180,10 @@ def common_classes(sets: Sequence[ShardSet]) -> tuple[LabelClass, ...]:
     first = sets[0].manifest
     for other in sets[1:]:
         both = f"{sets[0].store} and {other.store}"
-        if first.labelled != other.manifest.labelled:
+        if (first.labelled, first.has_targets) != (other.manifest.labelled, other.manifest.has_targets):
             raise UsageError(f"Only one of {both} has labels, so they cannot be mixed.")
         unnamed = first.has_unnamed_classes and other.manifest.has_unnamed_classes
-        if first.labelled and not unnamed and first.class_names != other.manifest.class_names:
+        if (first.labelled or first.has_targets) and not unnamed and first.class_names != other.manifest.class_names:
             raise UsageError(f"{both} have different classes, so they cannot be mixed.")
     return max((shards.manifest.classes for shards in sets), key=len)
 

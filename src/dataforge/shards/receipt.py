@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     json: Span
     size: tuple[int, int]  # width, height
     pixels: list[tuple[int, int]]  # each label id that is present, with its count
+    target: int | None = None  # the class of the whole image
 
 
 class Provenance(NamedTuple):

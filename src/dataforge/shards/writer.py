@@ -34,6 +34,7 @@ class Packed(NamedTuple):
     pixels: list[tuple[int, int]]
     content: str
     uses: dict[str, str]
+    target: int | None = None
 
 
 class PackedLabel(NamedTuple):
@@ -64,6 +65,7 @@ def pack(sample: Sample, meta: dict[str, Any], format: ImageFormat, labels: list
         label.pixels if label else [],
         sample.content,
         sample.uses,
+        sample.target,
     )
 
 
@@ -90,10 +92,14 @@ class ShardWriter:
         if isinstance(sample, Failure):
             self._failures.append(sample)
             return
-        image = self._add_member(f"{sample.key}.image.{sample.format}", sample.image)
+        if sample.target is None:
+            image = self._add_member(f"{sample.key}.image.{sample.format}", sample.image)
+        else:  # the names that timm and other classifiers' readers look for
+            image = self._add_member(f"{sample.key}.{sample.format}", sample.image)
+            self._add_member(f"{sample.key}.cls", b"%d" % sample.target)
         label = None if sample.label is None else self._add_member(f"{sample.key}.label.png", sample.label)
         meta = self._add_member(f"{sample.key}.json", sample.json)
-        self._entries.append(Entry(sample.key, sample.source, image, label, meta, sample.size, sample.pixels))
+        self._entries.append(Entry(sample.key, sample.source, image, label, meta, sample.size, sample.pixels, sample.target))
         self._contents.append(sample.content)
         self._uses |= sample.uses
 

@@ -24,6 +24,8 @@ CAMVID = Profile(
         name="camvid",
         classes=_CLASSES,
         markers=("trainannot", "valannot", "testannot"),
+        evidence=tuple(f"*annot/{video}_*" for video in ("0001TP", "0006R0", "0016E5", "Seq05VD")),
+        telling_ids=(11,),
         images=("{split}",),
         labels=(Labels("{split}annot", ".png", in_order(range(11), highest=11, void=11)),),
         unlabelled=(),

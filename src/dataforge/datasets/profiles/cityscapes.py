@@ -27,6 +27,13 @@ _STORED_IDS = {
     "motorcycle": 32,
     "bicycle": 33,
 }
+# fmt: off
+_CITIES = (
+    "aachen", "berlin", "bielefeld", "bochum", "bonn", "bremen", "cologne", "darmstadt", "dusseldorf", "erfurt",
+    "frankfurt", "hamburg", "hanover", "jena", "krefeld", "leverkusen", "lindau", "mainz", "monchengladbach", "munich",
+    "munster", "strasbourg", "stuttgart", "tubingen", "ulm", "weimar", "zurich",
+)
+# fmt: on
 CITYSCAPES_IDS = in_order([_STORED_IDS[name] for name, _ in STREET], highest=34, void=0)
 
 CITYSCAPES = Profile(
@@ -34,6 +41,8 @@ CITYSCAPES = Profile(
         name="cityscapes",
         classes=STREET,
         markers=("leftImg8bit", "gtFine"),
+        evidence=tuple(f"leftImg8bit/*/{city}" for city in _CITIES),
+        telling_ids=(_STORED_IDS["road"],),
         images=("leftImg8bit/{split}",),
         image_suffix="_leftImg8bit",
         labels=(

@@ -36,7 +36,7 @@ MAPILLARY = Profile(
         markers=(
             "*/v1.2",
             "config_v2.0.json",
-            *(Palette(f"{s}/labels/*.png") for s in LONG_SPLITS.values()),
+            *(Palette(f"{split}/labels/*.png", {13: STREET[0].colour}) for split in LONG_SPLITS.values()),
         ),
         images=("{split}/images",),
         labels=(

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from dataforge.core.classes import coloured
+from dataforge.core.classes import IGNORE, coloured
 from dataforge.datasets.coding import as_they_are, in_order
 from dataforge.datasets.layouts import Labels, Layout
 from dataforge.datasets.profiles.profile import Profile, PublishedCDSB
@@ -54,6 +54,9 @@ VOC = Profile(
         name="voc",
         classes=VOC_CLASSES,
         markers=("SegmentationClass", "SegmentationClassAug"),
+        evidence=tuple(f"SegmentationClass*/{year}_0[01][0-9][0-9][0-9][0-9].png" for year in range(2007, 2013)),
+        telling_ids=(20, IGNORE),
+        is_common=True,
         images=("JPEGImages",),
         labels=(
             Labels("SegmentationClass", ".png", as_they_are(21)),
@@ -68,6 +71,7 @@ VOC = Profile(
 PASCAL_CONTEXT = Profile(
     layout=_LAYOUT_33,
     cdsb=PublishedCDSB(shape_norm=38.38, texture_norm=35.11, eed_steps=8191, cells=64),
+    foreground=(*_VOC_OBJECTS, "keyboard"),  # the Voronoi paper, Appendix B
     schedule="pascal",
 )
 PASCAL_CONTEXT_59 = Profile(

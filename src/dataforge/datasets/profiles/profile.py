@@ -31,6 +31,7 @@ class Profile:
     layout: Layout | None = None
     channel_mean: tuple[float, ...] = ()  # in 0..1, which the Voronoi paper's filters keep
     absent_classes: tuple[str, ...] = ()  # never named in a prompt, nor scored for a model that was trained here
+    foreground: tuple[str, ...] = ()  # the classes of the foreground mIoU; the others are background
     cdsb: PublishedCDSB | None = None
     in_dg_mean: bool = False  # one of the three over which DIDEX averages its domain generalization
     halved_for_attacks: Size | None = None  # frames of this size are halved before FGSM

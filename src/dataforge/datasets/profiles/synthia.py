@@ -34,6 +34,7 @@ SYNTHIA = Profile(
         name="synthia",
         classes=STREET,
         markers=("GT/LABELS",),
+        evidence=("RGB/000[0-9][0-9][0-9][0-9].png",),
         images=("RGB",),
         labels=(
             Labels("GT/LABELS", ".png", SYNTHIA_IDS),

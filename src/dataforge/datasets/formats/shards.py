@@ -3,30 +3,40 @@
 import dataclasses
 import json
 
-from dataforge.core.errors import SampleError, StorageError
+from dataforge.core.errors import SampleError, StorageError, UsageError
 from dataforge.core.hashing import content_digest
 from dataforge.core.sample import NO_IMAGE, Sample
 from dataforge.core.size import Size
-from dataforge.datasets.source import Record, Source, choose_split
+from dataforge.datasets.options import InputOptions
+from dataforge.datasets.source import ANNOTATION, Dataset, Record, Source
 from dataforge.imaging.decode import decode_image, decode_label
 from dataforge.shards.manifest import MANIFEST
 from dataforge.shards.reader import ShardSet
 from dataforge.shards.store import Store
 
 
-def open_shards(location: str, split: str | None) -> Source:
-    shards = ShardSet(location)
+def open_shards(options: InputOptions) -> Dataset:
+    """A finished set, whose one split is that of its source."""
+    for name in InputOptions.options().keys() - {"input", "split", "layout"}:
+        if getattr(options, name):
+            raise UsageError(f"`{name}` describes a raw dataset, but {options.input} holds shards. Leave it out.")
+    shards = ShardSet(str(options.input))
     made = shards.manifest
-    if split:
-        choose_split(split, [made.split], location)
-    records = [
-        Record(entry.key, entry.source, (shard, entry._replace(pixels=[]))) for shard, entry in shards.all_entries()
-    ]
-    return Source(made.info, ShardReader(shards.store), records, origin=made.origin)
+
+    def source() -> Source:
+        records = [
+            Record(entry.key, entry.source, (shard, entry._replace(pixels=[])), entry.target)
+            for shard, entry in shards.all_entries()
+        ]
+        return Source(made.info, ShardReader(shards.store), records, origin=made.origin)
+
+    return Dataset("dataforge's shards", {made.split: source})
 
 
 @dataclasses.dataclass(frozen=True)
 class ShardReader:
+    """The `Reader` of records whose `where` is a shard and its entry."""
+
     store: Store
 
     def read(self, record: Record, *, with_image: bool = True) -> Sample:
@@ -38,12 +48,11 @@ class ShardReader:
             earlier = dict(json.loads(members[2]))
         except (SampleError, ValueError, TypeError) as error:
             raise SampleError(f"in {shard.url}: {error}") from None
-        drawn = {name: earlier.pop(name) for name in ("source", "label_resized") if name in earlier}
+        drawn = {name: earlier.pop(name) for name in ("source", "label_resized", ANNOTATION) if name in earlier}
         # Readers with a fixed schema cannot store an empty mapping.
         drawn |= {"earlier": earlier} if earlier else {}
-        return Sample(
-            record.key, image, label, drawn={"source": record.source} | drawn, content=content_digest(*members)
-        )
+        drawn = {"source": record.source} | drawn
+        return Sample(record.key, image, label, drawn=drawn, content=content_digest(*members), target=record.target)
 
     def content(self, record: Record) -> str:
         return content_digest(*self._members(record, with_image=True))
@@ -62,6 +71,10 @@ class ShardReader:
     @property
     def place(self) -> str:
         return self.store.url
+
+    @property
+    def meaning(self) -> str:
+        return ""
 
     def size(self, record: Record) -> Size:
         return Size(*record.where[1].size)

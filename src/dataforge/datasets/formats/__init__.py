@@ -1,0 +1,1 @@
+"""A file for each way in which datasets are stored. `table` lists them."""
