@@ -16,6 +16,8 @@ from PIL import Image
 
 import dataforge
 from dataforge.cli.app import main
+from dataforge.datasets import opening
+from dataforge.datasets.options import InputOptions
 from dataforge.shards.reader import ShardSet
 from dataforge.system.locations import ASSETS
 
@@ -97,7 +99,9 @@ def in_processes(count, *arguments):
         listener.bind(("127.0.0.1", 0))
         port = listener.getsockname()[1]
         # Takes the socket over, so that the processes' meeting place is on loopback alone.
-        store = torch.distributed.TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=listener.detach())
+        store = torch.distributed.TCPStore(
+            "127.0.0.1", port, is_master=True, use_libuv=False, master_listen_fd=listener.detach()
+        )
     shared = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.port), "WORLD_SIZE": str(count)}
     shared |= {"LOCAL_WORLD_SIZE": str(count), "TORCHELASTIC_USE_AGENT_STORE": "True", "CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, *map(str, arguments)]
@@ -112,3 +116,14 @@ def in_processes(count, *arguments):
 def applied(transform, samples, variants=("any",)):
     """A batch through a loaded kind."""
     return list(transform.apply(transform.collate([transform.prepare(sample) for sample in samples]), variants))
+
+
+def open_source(input, split=None, **options):
+    return opening.open_source(InputOptions(input=input, split=split, **options))
+
+
+def write(path, content):
+    """Text or bytes, with the line ends that they have."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(content.encode() if isinstance(content, str) else content)
+    return Path(path)

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from dataforge import IncompleteError, UsageError
-from dataforge.datasets.opening import open_source
 from dataforge.datasets.profiles.registry import LAYOUTS
 from dataforge.datasets.source import make_key
 from dataforge.shards.reader import ShardSet
-from tests.helpers import generate, labelled_folder, noise, read, run, save, visible
+from tests.helpers import generate, labelled_folder, noise, open_source, read, run, save, visible
 
 IMAGE = noise(4, 1)
 

@@ -16,12 +16,13 @@ from dataforge.cli.export import export
 from dataforge.cli.fetch import FetchOptions, fetch
 from dataforge.cli.flags import with_flags
 from dataforge.cli.generate import generate
-from dataforge.cli.inspect import inspect
+from dataforge.cli.inspect import InspectOptions, inspect
 from dataforge.cli.kind_parameters import kind_parameters
-from dataforge.cli.parameters import StrictCommand, add_command, parameters_of
-from dataforge.cli.preview import preview
+from dataforge.cli.parameters import StrictCommand, add_command, input_parameters, parameters_of
+from dataforge.cli.preview import PreviewOptions, preview
+from dataforge.cli.preview_kind import add_preview_kind, previews_a_kind
 from dataforge.cli.printing import is_first_process
-from dataforge.cli.train import train
+from dataforge.cli.train import train, train_parameters
 from dataforge.cli.train_stylizer import train_stylizer
 from dataforge.core.errors import DataforgeError
 from dataforge.core.version import __version__
@@ -30,7 +31,7 @@ from dataforge.engine.options import JobOptions, RunOptions
 from dataforge.evaluation.options import EvalOptions
 from dataforge.system.memory import tune_process
 from dataforge.system.messages import StandardError, handled_by
-from dataforge.training.options import StylizerOptions, TrainOptions
+from dataforge.training.options import StylizerOptions
 
 _HELP = """Robustness datasets for semantic segmentation, as WebDataset shards.
 
@@ -67,9 +68,13 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
     common = parameters_of(JobOptions, RunOptions)
     add_command(app, "generate", generate, kind_parameters("generate", arguments) + common)
     add_command(app, "fetch", fetch, kind_parameters("fetch", arguments) + parameters_of(FetchOptions))
-    for command in (inspect, preview, export):
-        app.command(cls=StrictCommand)(command)
-    add_command(app, "train", train, parameters_of(TrainOptions))
+    add_command(app, "inspect", inspect, input_parameters() + parameters_of(InspectOptions))
+    if previews_a_kind(arguments):
+        add_preview_kind(app, arguments)
+    else:
+        add_command(app, "preview", preview, input_parameters() + parameters_of(PreviewOptions))
+    app.command(cls=StrictCommand)(export)
+    add_command(app, "train", train, train_parameters(arguments))
     add_command(app, "train-stylizer", train_stylizer, parameters_of(StylizerOptions))
     add_command(app, "eval", evaluate, parameters_of(EvalOptions))
     app.command()(doctor)
@@ -95,7 +100,7 @@ def main() -> None:
             build_app(sys.argv[1:])(prog_name="dataforge")
     except BaseException as error:
         if caught:
-            resumes = sys.argv[1:2] in (["generate"], ["train"], ["train-stylizer"])
+            resumes = sys.argv[1:2] in (["generate"], ["train"], ["train-stylizer"], ["eval"])
             advice = " Finished work is kept, and the same command resumes." if resumes else ""
             _leave(128 + caught[0], f"Stopped.{advice}")
         if isinstance(error, DataforgeError):

@@ -4,7 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand
@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 from dataforge.cli.flags import flag, with_flags
 from dataforge.core.errors import UsageError
 from dataforge.core.size import Size
+from dataforge.datasets.options import InputOptions
 from dataforge.settings import REQUIRED, Option, Settings
 
 _METAVARS = {int: "N", float: "X", str: "TEXT", Path: "PATH", Size: "WxH"}
@@ -57,6 +58,13 @@ def parameters_of(*settings: type[Settings]) -> list[inspect.Parameter]:
     return [parameter(option) for option in options]
 
 
+def input_parameters() -> list[inspect.Parameter]:
+    """The input options, for a command that takes the input itself as its argument."""
+    argument = typer.Argument(metavar="DATASET", help="A dataset's root or zip, or a folder or URL of shards.")
+    first = inspect.Parameter("input", inspect.Parameter.KEYWORD_ONLY, default=argument, annotation=str)
+    return [first, *(one for one in parameters_of(InputOptions) if one.name != "input")]
+
+
 def add_command(
     app: typer.Typer, name: str, function: Callable[..., None], parameters: Iterable[inspect.Parameter]
 ) -> None:
@@ -67,6 +75,3 @@ def add_command(
 
     command.__signature__ = inspect.Signature(list(parameters))  # type: ignore[attr-defined]
     app.command(name, help=function.__doc__, cls=StrictCommand)(command)
-
-
-Shards = Annotated[str, typer.Argument(metavar="DIR", help="A folder or URL of shards.")]

@@ -1,28 +1,36 @@
 """`dataforge preview`."""
 
+import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-
-from dataforge.cli.parameters import Shards
 from dataforge.cli.printing import show
+from dataforge.datasets.options import InputOptions
+from dataforge.settings import Settings, option
 
 
-def preview(
-    shards: Shards,
-    output: Annotated[Path, typer.Option(help="The picture to write.")] = Path("preview.png"),
-    count: Annotated[int, typer.Option(min=1, max=200, help="Samples to show.")] = 6,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a picture that preview did not draw.")
-    ] = False,
-) -> None:
-    """Draw a contact sheet of images, labels and cells.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PreviewOptions(Settings):
+    """What `preview` takes besides the input options."""
+
+    output: str = option("preview.png", "The picture to write.", metavar="FILE")
+    count: int = option(6, "How many samples to show.", low=1, high=200)
+    overwrite: bool = option(False, "Replace a picture that preview did not draw.")
+
+
+def preview(**values: Any) -> None:
+    """Draw a contact sheet of a dataset or of shards: images, labels with a legend, and cells.
+
+    With --kind, it compares that kind's settings instead.
 
     \b
+      dataforge preview my-export/ --split val
       dataforge preview out/voronoi --output sheet.png
+      dataforge preview photo.jpg --kind voronoi --n 4 --n 16 --p 0.5 --p 1
     """
+    own = PreviewOptions(**{name: values.pop(name) for name in PreviewOptions.options() if name in values})
+    options = InputOptions(**values)
     from dataforge.inspection.preview import write_preview
 
-    write_preview(shards, output, count, overwrite)
-    show(f"Wrote {output}")
+    write_preview(options, Path(own.output), own.count, own.overwrite)
+    show(f"Wrote {own.output}")

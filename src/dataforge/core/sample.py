@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataforge.core.classes import LabelClass
+from dataforge.core.classes import LabelClass, unnamed_classes
 from dataforge.core.size import Size
 
 NO_IMAGE = np.empty((0, 0, 3), np.uint8)
@@ -53,6 +53,11 @@ class DatasetInfo:
     has_targets: bool = False  # `classes` are those of whole images: see `Sample.target`
     structure: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)  # see `Manifest.structure`
     coding: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)  # see `Manifest.coding`
+
+    @property
+    def shown_classes(self) -> tuple[LabelClass, ...]:
+        """`classes`, or as many as it has under the names that a manifest gives them."""
+        return self.classes or unnamed_classes(self.unnamed_count)
 
 
 class Failure(NamedTuple):

@@ -132,7 +132,7 @@ def take_census(reader: FileReader, records: Sequence[Record], progress: Progres
     labelled = [record for record in records if record.where[1] is not None]
     labelled.sort(key=lambda record: (record.block, record.source))
     ends = [record.source for record in labelled[:1] + labelled[-1:]]
-    subject = reader.place, reader.meaning, ends
+    subject = reader.place, reader.mask_settings, ends
     census = Census()
     for found in cached_pass(examine, labelled, stamp, subject=subject, unit="masks", progress=progress):
         census.add_json(found)

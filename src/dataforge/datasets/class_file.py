@@ -103,7 +103,9 @@ def read_class_file(path: Path) -> ClassFile:
     except OSError as error:
         raise UsageError(f"Cannot read `classes` {path}: {error.strerror}.") from None
     known_ending = {".json": ".json", ".yaml": ".yaml", ".yml": ".yaml"}.get(extension_of(path.name), ".txt")
-    return parse_class_file(text, str(path), "labelmap.txt" if path.name == "labelmap.txt" else f"classes{known_ending}")
+    return parse_class_file(
+        text, str(path), "labelmap.txt" if path.name == "labelmap.txt" else f"classes{known_ending}"
+    )
 
 
 def parse_class_file(text: str, url: str, path: str = "") -> ClassFile:
@@ -192,9 +194,9 @@ def _lines_of_text(text: str, url: str) -> list[ClassLine]:
         if header := _header(row):
             return _lines_of_table(rows[start + 1 :], *header, url)
     rows = [row.replace('"', "").strip(",; \t") for row in rows]
-    if rows and (rows[0].startswith(("[", "{")) or _COLUMNS["name"].fullmatch(_heading(rows[0]))):
-        if not _WITH_COLOUR[2].fullmatch(rows[0]):
-            raise UsageError(f"{url} starts with '{rows[0]}', which is no class. Keep one class a line.")
+    first = rows[0] if rows and not _WITH_COLOUR[2].fullmatch(rows[0]) else ""
+    if first.startswith(("[", "{")) or _COLUMNS["name"].fullmatch(_heading(first)):
+        raise UsageError(f"{url} starts with '{first}', which is no class. Remove it, and keep one class a line.")
     lines = [_split_colour(row, url) for row in rows]
     if numbered := _split_numbers(lines, url):
         return numbered

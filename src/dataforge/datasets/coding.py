@@ -91,7 +91,10 @@ class Coding:
 
     def to_json(self) -> dict[str, Any]:
         colours = None if self.colours is None else [[list(colour), id] for colour, id in self.colours.items()]
-        return dataclasses.asdict(self) | {"train_ids": [list(pair) for pair in self.train_ids.items()], "colours": colours}
+        return dataclasses.asdict(self) | {
+            "train_ids": [list(pair) for pair in self.train_ids.items()],
+            "colours": colours,
+        }
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Coding":

@@ -210,7 +210,7 @@ def _by_class_file(census: Census, file: ClassFile, ignored: Ignored, where: obj
     kept = [line for line in lines if not ignored.covers(line)]
     if len(kept) > IGNORE:
         raise UsageError(f"{file.url} names {len(kept)} classes, and labels can hold {IGNORE}.")
-    ids = {line: IGNORE for line in lines} | {line: id for id, line in enumerate(kept)}
+    ids = dict.fromkeys(lines, IGNORE) | {line: id for id, line in enumerate(kept)}
     if by_colour:
         greys = [(number, number, number) for number in sorted(ignored.numbers)]
         colours = dict.fromkeys([*greys, *sorted(ignored.colours)], IGNORE)
@@ -265,7 +265,7 @@ def _stray_message(census: Census, strays: list[Stored], file: ClassFile, by_col
 def _check_for_a_title(census: Census, file: ClassFile) -> None:
     """A title above the classes shifts every name by one, so that the last class never occurs."""
     lines = [line for line in file.lines if line.name != IGNORED]
-    if not census.values or lines[-1].number in census.numbers:
+    if not census.values or lines[-1].number in census.numbers or BACKGROUND.fullmatch(lines[0].name):
         return
     if len(lines) > 2 and BACKGROUND.fullmatch(lines[1].name) and not file.has_colours:
         raise UsageError(

@@ -120,7 +120,7 @@ def _with_split_as_folder(stem: str) -> str:
 
 def _without_shared_ending(stems: list[str]) -> list[str]:
     """`001_sat` and `002_sat` become `001` and `002`. The ending starts with a separator and a letter."""
-    ending = os.path.commonprefix([name_of(stem)[::-1] for stem in stems])[::-1]
+    ending = os.path.commonprefix([name_of(stem)[::-1] for stem in stems])[::-1]  # noqa: RUF071 - by characters
     # Of a single name, all is shared, so only its last part can be the ending.
     match = re.search(rf"[{_SEPARATORS}][A-Za-z]{'.*' if len(stems) > 1 else f'[^{_SEPARATORS}]*'}$", ending)
     return [stem.removesuffix(match[0]) for stem in stems] if match else stems

@@ -9,7 +9,7 @@ from dataforge.core.wording import listed
 from dataforge.datasets.formats.folder import open_folder, refuse_hidden_labels
 from dataforge.datasets.formats.known import find_layout, open_known
 from dataforge.datasets.formats.masks import open_with_labels
-from dataforge.datasets.formats.shards import open_shards
+from dataforge.datasets.formats.shards import open_shards, refuse_raw_options
 from dataforge.datasets.formats.table import ALIASES, FORMATS
 from dataforge.datasets.formats.tars import TAR_NAME
 from dataforge.datasets.options import InputOptions
@@ -22,7 +22,7 @@ from dataforge.datasets.zip_tree import ZipTree
 from dataforge.imaging.depth import FULL_16_BITS
 from dataforge.shards.disk_store import DiskStore
 from dataforge.shards.locating import open_store
-from dataforge.shards.manifest import MANIFEST, holds_shards, sets_within
+from dataforge.shards.manifest import MANIFEST, holds_shards, sets_within, variants_within
 from dataforge.shards.object_store import ObjectStore
 from dataforge.system.listing import extension_of, with_extensions
 from dataforge.system.locations import ASSETS
@@ -39,7 +39,12 @@ def open_source(options: InputOptions, progress: Progress | None = None) -> Sour
 
     Raises `UsageError` if there is no such split, or if the meaning of its labels is in doubt.
     """
-    source = choose_source(open_dataset(options, progress), options).shuffled()
+    return checked_source(choose_source(open_dataset(options, progress), options), options)
+
+
+def checked_source(source: Source, options: InputOptions) -> Source:
+    """A listed split in its final order, once its labels and the depth of its images have been looked at."""
+    source = source.shuffled()
     if isinstance(source.reader, FileReader):
         _refuse_labels_that_are_all_ignored(source, options)
         source = _with_depth_checked(source, source.reader, options)
@@ -57,7 +62,7 @@ def open_dataset(options: InputOptions, progress: Progress | None = None) -> Dat
     progress = progress or Progress(quiet=True)
     if options.input is None:
         return _open_sample(options, progress)
-    if options.layout == "shards" or is_set(options.input):
+    if options.layout == "shards" or _is_set(options.input):
         return open_shards(options)
     try:
         return _open_files(Input(_open_tree(options.input), options, progress))
@@ -70,7 +75,17 @@ def open_dataset(options: InputOptions, progress: Progress | None = None) -> Dat
         raise UsageError(f"Cannot read {error.filename or options.input}: {error.strerror or error}.") from error
 
 
-def is_set(location: str) -> bool:
+def sets_at(options: InputOptions) -> list[str]:
+    """The set that `input` names, or each set in a folder of variants. It is empty for a raw dataset."""
+    location = str(options.input)
+    if options.layout == "shards" or _is_set(location):
+        refuse_raw_options(options)
+        return [location]
+    store = open_store(location)
+    return [] if _is_container(location) else [store.url_of(name) for name in variants_within(store)]
+
+
+def _is_set(location: str) -> bool:
     """Whether `location` is a folder of dataforge's own shards, finished or not."""
     store = open_store(location)
     if isinstance(store, ObjectStore):  # its credentials may not list, and a web server cannot

@@ -97,6 +97,11 @@ class FileReader:
         values, palette = self.coding.relevant(mask.values, mask.palette)
         return Mask(values, mask.orientation, palette)
 
+    @property
+    def mask_settings(self) -> object:
+        """All that `mask` depends on besides the files."""
+        return self.coding.threshold is not None, self.coding.red_channel
+
     def check_depth(self, record: Record) -> UnknownWhiteError | None:
         """The error that the image would give for want of `white_level`. Only a deep image is decoded."""
         try:

@@ -47,7 +47,9 @@ def shape_classes(
     """The classes for the dataset's `own` names, of which shapes have those in `used`. `file` has the last word."""
     if options.threshold:
         raise UsageError(f"`threshold` is for masks, but {options.input} holds shapes. Leave it out.")
-    ignored = Ignored.parse(options.ignore, [line.name for line in [*own, *(file.lines if file else ())]] + ["background"])
+    ignored = Ignored.parse(
+        options.ignore, [line.name for line in [*own, *(file.lines if file else ())]] + ["background"]
+    )
     unwanted = {line.name for line in own if ignored.covers(line)}
     objects = [line for line in own if not BACKGROUND.fullmatch(line.name)]
     if file:
@@ -135,6 +137,10 @@ class ShapeReader(FileReader):
 
     def mask(self, record: Record) -> Mask:
         return Mask(self._label(record, self._files(record, with_image=False)[1], None).pixels)
+
+    @property
+    def mask_settings(self) -> object:
+        return self.meaning
 
     @property
     def meaning(self) -> str:

@@ -29,7 +29,9 @@ class JobOptions(InputOptions):
     seed: int = option(0, "With a sample's key, decides all that is drawn for it.", low=0, high=2**53 - 1)
     limit: int | None = option(None, "Make only this many samples, from all over the dataset.", low=1)
     subset_seed: int | None = option(
-        None, "Draw the samples of `limit` at random with this seed. A smaller limit gives a part of a larger one.", low=0
+        None,
+        "Draw the samples of `limit` at random with this seed. A smaller limit gives a part of a larger one.",
+        low=0,
     )
     shard_size: int | None = option(None, "Samples per shard. Default: from the input's size.", low=1)
     format: Literal["png", "jpg", "webp"] = option("png", "Of the images. Only jpg is lossy.")

@@ -47,7 +47,14 @@ def _survey_shard(plan: Plan, cached: bool, records: list[Record]) -> dict[str, 
     job = plan.job
     store = next(iter(job.outputs.values())).store
     stamps = [(record.key, job.reader.stamp(record)) for record in records]
-    seen_as = job.dataset.layout, job.dataset.classes, job.reader.meaning, job.options.white_level, job.options.resize, job.options.crop
+    seen_as = (
+        job.dataset.layout,
+        job.dataset.classes,
+        job.reader.meaning,
+        job.options.white_level,
+        job.options.resize,
+        job.options.crop,
+    )
     name = f"{STATE_FOLDER}/survey/{digest(job.kind.name, job.kind.identity(), seen_as, stamps)[:32]}.json"
     if cached and (stored := store.read_sealed(name)) and "seal" in stored:
         return stored["findings"]

@@ -109,7 +109,9 @@ def upright_size(file: IO[bytes]) -> Size:
     """A picture's size once it is turned by its EXIF orientation."""
     size = stored_size(file)
     with _damage_as_sample_error():
-        orientation = tiff.read_header(file).orientation if _starts_like_tiff(file) else _orientation(open_picture(file))
+        orientation = (
+            tiff.read_header(file).orientation if _starts_like_tiff(file) else _orientation(open_picture(file))
+        )
     return Size(size.height, size.width) if orientation >= 5 else size
 
 

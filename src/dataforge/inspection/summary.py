@@ -24,19 +24,23 @@ def summarize(location: str, verify: bool = False) -> dict[str, Any]:
             if not receipt_of(store, shard) and _has_receipt(store, shard.url):
                 damaged.setdefault(shard.url, "its receipt is damaged")
     sizes, pixels, images = Counter[str](), Counter[int](), Counter[int]()
+    targets = Counter[int | None]()
     for _, entry in [] if damaged else ShardSet(location).all_entries():
         sizes["{}x{}".format(*entry.size)] += 1
+        targets[entry.target] += 1
         for id, count in entry.pixels:
             pixels[id] += count
             images[id] += 1
     total = pixels.total()
     names = [*enumerate(manifest.class_names), (IGNORE, "(ignored)")] if total else []
+    target_names = list(enumerate(manifest.class_names)) if manifest.has_targets else []
     return {
         **{name: getattr(manifest, name) for name in ("dataset", "layout", "split", "kinds", "settings", "samples")},
         "shards": len(manifest.shardlist),
         "bytes": sum(shard.filesize for shard in manifest.shardlist),
         "sizes": dict(sizes.most_common()),
         "classes": [{"id": id, "name": name, "share": pixels[id] / total, "images": images[id]} for id, name in names],
+        "targets": [{"id": id, "class": name, "images": targets[id]} for id, name in target_names],
         "failures": [failure._asdict() for failure in manifest.failures],
         "verified": verify and not damaged,
         "damaged": [f"{name}: {problem}" for name, problem in damaged.items()],

@@ -17,7 +17,15 @@ T = TypeVar("T")
 _S3_ATTEMPTS = 20  # botocore waits up to 20 s between them, which makes about three minutes
 _PAUSES = (0.25, 0.5, 1, 2, 4, 8, 15, 30, 30, 30, 30, 30)  # seconds, for the libraries that have no such setting
 _WEB = ("http", "https")
-_VERSION_FIELDS = ("ETag", "etag", "generation", "blob_id", "LastModified", "mtime", "created")  # each library has its own
+_VERSION_FIELDS = (
+    "ETag",
+    "etag",
+    "generation",
+    "blob_id",
+    "LastModified",
+    "mtime",
+    "created",
+)  # each library has its own
 
 
 class ObjectStore(Store):

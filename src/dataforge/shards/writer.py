@@ -99,7 +99,9 @@ class ShardWriter:
             self._add_member(f"{sample.key}.cls", b"%d" % sample.target)
         label = None if sample.label is None else self._add_member(f"{sample.key}.label.png", sample.label)
         meta = self._add_member(f"{sample.key}.json", sample.json)
-        self._entries.append(Entry(sample.key, sample.source, image, label, meta, sample.size, sample.pixels, sample.target))
+        self._entries.append(
+            Entry(sample.key, sample.source, image, label, meta, sample.size, sample.pixels, sample.target)
+        )
         self._contents.append(sample.content)
         self._uses |= sample.uses
 

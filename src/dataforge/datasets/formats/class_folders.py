@@ -70,5 +70,7 @@ def _with_targets_or_without(source: Source) -> Source:
         log.warning(f"The split '{source.info.split}' has no class folders, so its images get no class.")
         return dataclasses.replace(source, info=dataclasses.replace(source.info, classes=(), has_targets=False))
     if loose:
-        raise UsageError(f"{name_of(loose[0])} lies beside the class folders of '{source.info.split}'. Move it into one.")
+        raise UsageError(
+            f"{name_of(loose[0])} lies beside the class folders of '{source.info.split}'. Move it into one."
+        )
     return source

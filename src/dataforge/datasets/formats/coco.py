@@ -179,7 +179,9 @@ def _records(tree: Tree, path: str, file: CocoFile, is_labelled: bool) -> tuple[
         described = json.dumps(image | {"file_name": name}).encode()
         data = b"".join([start, described, b', "annotations": [', b",".join(shapes), b"]}"])
         records.append(make_record(folder + name, (folder + name, Entry(path, data) if is_labelled else None)))
-    unpaired += [Failure(f"image {id}", f"has annotations in {path}, but is not among its images") for id in annotations]
+    unpaired += [
+        Failure(f"image {id}", f"has annotations in {path}, but is not among its images") for id in annotations
+    ]
     return records, unpaired
 
 

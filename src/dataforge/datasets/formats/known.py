@@ -11,7 +11,7 @@ from dataforge.core.classes import IGNORE
 from dataforge.core.errors import SampleError, UsageError
 from dataforge.core.sample import DatasetInfo, Failure
 from dataforge.datasets.census import take_census
-from dataforge.datasets.class_file import CLASS_FILE_NAMES, ClassFile, ClassLine, class_file_of
+from dataforge.datasets.class_file import CLASS_FILE_NAMES, ClassLine, class_file_of
 from dataforge.datasets.coding import Coding
 from dataforge.datasets.layouts import Labels, Layout, Palette
 from dataforge.datasets.mask_classes import Ignored, Meaning, understand_masks

@@ -98,7 +98,11 @@ def _dataset(
         if not reader.exports_masks:
             return found
         lists = {split: one.lists for split, one in splits.items() if one.lists}
-        structure = {"values": _commonest_values(meaning()), "lists": lists, "texts": {file.path: file.text} if file else {}}
+        structure = {
+            "values": _commonest_values(meaning()),
+            "lists": lists,
+            "texts": {file.path: file.text} if file else {},
+        }
         return dataclasses.replace(found, info=dataclasses.replace(found.info, structure=structure))
 
     return Dataset(described, {name: functools.partial(source, name) for name in splits}, outsider)
@@ -158,11 +162,11 @@ def _splits(input: Input, groups: list[Group], follow_lists: bool) -> tuple[dict
                 log.warning(f"Passing over {counted(len(unlisted), 'mask')} in no split's list, as {unlisted[0]}.")
             continue
         split_of_name = {name: split_of[folder_of(path)] for name, path in images}
-        for name in sorted(set(split_of_name.values()), key=str):
-            own_images = [one for one in images if split_of[folder_of(one[1])] == name]
-            own_masks = [one for one in masks if _is_in_split(one, name, split_of_name)]
-            add(name or WHOLE, own_images, own_masks)
-            outsider = outsider or (own_images[0][1] if name is None and any(split_of.values()) else None)
+        for own in sorted({split_of[folder_of(path)] for path in group.images}, key=str):
+            own_images = [one for one in images if split_of[folder_of(one[1])] == own]
+            own_masks = [one for one in masks if _is_in_split(one, own, split_of_name)]
+            add(own or WHOLE, own_images, own_masks)
+            outsider = outsider or (own_images[0][1] if own is None and any(split_of.values()) else None)
     return splits, outsider
 
 
@@ -230,7 +234,13 @@ class MaskExporter(InPlaceExporter):
         if any(number is None for _, number, _ in values):
             picture = Image.fromarray(colours[ids])
         else:
-            depth = np.int32 if numbers.min() < 0 or numbers.max() > 65535 else np.uint16 if numbers.max() > 255 else np.uint8
+            depth = (
+                np.int32
+                if numbers.min() < 0 or numbers.max() > 65535
+                else np.uint16
+                if numbers.max() > 255
+                else np.uint8
+            )
             picture = Image.fromarray(numbers.astype(depth)[ids])
             if all(colour for *_, colour in values):
                 palette = np.zeros((256, 3), np.uint8)

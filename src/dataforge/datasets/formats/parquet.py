@@ -39,7 +39,11 @@ def find(input: Input) -> list[str] | None:
     """The parquet files. One that lies among many pictures is only a table about them."""
     paths = input.tree.files({".parquet"})
     if input.tree.pictures and paths and input.options.layout != "parquet":
-        return paths if input.tree.with_file(paths[0], lambda file: _describe(file, input.tree, paths[0]))["pictures"] else None
+        return (
+            paths
+            if input.tree.with_file(paths[0], lambda file: _describe(file, input.tree, paths[0]))["pictures"]
+            else None
+        )
     return paths or None
 
 

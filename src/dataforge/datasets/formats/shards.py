@@ -17,9 +17,7 @@ from dataforge.shards.store import Store
 
 def open_shards(options: InputOptions) -> Dataset:
     """A finished set, whose one split is that of its source."""
-    for name in InputOptions.options().keys() - {"input", "split", "layout"}:
-        if getattr(options, name):
-            raise UsageError(f"`{name}` describes a raw dataset, but {options.input} holds shards. Leave it out.")
+    refuse_raw_options(options)
     shards = ShardSet(str(options.input))
     made = shards.manifest
 
@@ -31,6 +29,13 @@ def open_shards(options: InputOptions) -> Dataset:
         return Source(made.info, ShardReader(shards.store), records, origin=made.origin)
 
     return Dataset("dataforge's shards", {made.split: source})
+
+
+def refuse_raw_options(options: InputOptions) -> None:
+    """Shards hold train ids, so these options would do nothing."""
+    for name in InputOptions.options().keys() - {"input", "split", "layout"}:
+        if getattr(options, name):
+            raise UsageError(f"`{name}` describes a raw dataset, but {options.input} holds shards. Leave it out.")
 
 
 @dataclasses.dataclass(frozen=True)

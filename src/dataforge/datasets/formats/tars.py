@@ -64,13 +64,18 @@ def open_tars(input: Input, paths: list[str]) -> Dataset:
     _refuse_archived_folders(tree, samples)
 
     # A field is known by its name without the extension, so that `jpg` and `png` images may be mixed.
-    is_plain_pair = any(sum(extension_of(f".{name}") in IMAGE_EXTENSIONS and "." not in name for name in fields) > 1 for *_, fields in samples)
+    is_plain_pair = any(
+        sum(extension_of(f".{name}") in IMAGE_EXTENSIONS and "." not in name for name in fields) > 1
+        for *_, fields in samples
+    )
     rows: list[dict[str, Member]] = []
     for path, key, fields in samples:
         pictures = [name for name in fields if extension_of(f".{name}") in IMAGE_EXTENSIONS]
         rows.append(
             {
-                name.rpartition(".")[0] or (name if is_plain_pair else "image"): Member(path, versions[path], f"{key}.{name}", *fields[name])
+                name.rpartition(".")[0] or (name if is_plain_pair else "image"): Member(
+                    path, versions[path], f"{key}.{name}", *fields[name]
+                )
                 for name in pictures
             }
         )
@@ -148,7 +153,9 @@ def _refuse_archived_folders(tree: Tree, samples: list[tuple[str, str, dict[str,
         has_picture = any(extension_of(f".{name}") in IMAGE_EXTENSIONS for name in fields)
         is_mask = has_picture and any(map(says_only_mask, key.split("/")[:-1]))
         is_mask |= len(fields) == 1 and key.endswith(("_mask", "_label", "_gt"))
-        if is_mask or (not has_picture and any(name.endswith(("json", "yaml")) for name in fields) and not key.startswith("__")):
+        if is_mask or (
+            not has_picture and any(name.endswith(("json", "yaml")) for name in fields) and not key.startswith("__")
+        ):
             raise UsageError(
                 f"{tree.url_of(path)} is an archive of a dataset's folders, not a WebDataset: {key} is a sample of its "
                 "own. Unpack it, and give `input` the folder."

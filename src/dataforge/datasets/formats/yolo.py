@@ -232,7 +232,9 @@ def _examine_labels(input: Input, labels: list[str]) -> dict[int, str]:
         return path, tree.stamp(path)
 
     files, lengths = dict[int, str](), Counter[int]()
-    for found, counted in cached_pass(examine, labels, stamp, subject=tree.place, unit="labels", progress=input.progress):
+    for found, counted in cached_pass(
+        examine, labels, stamp, subject=tree.place, unit="labels", progress=input.progress
+    ):
         files |= {int(number): path for number, path in found.items()}
         lengths.update({int(length): count for length, count in counted.items()})
     boxes = lengths[_BOX_NUMBERS] + lengths[_BOX_NUMBERS + 1]  # a prediction's box ends in its confidence
@@ -268,7 +270,9 @@ class YoloReader(ShapeReader):
             id, points = self.ids[_class_number(row)], _points(row)
             corners = (points * np.array(size, np.float32)).astype(np.int64)
             x, y = corners.T
-            area = abs(int(x[:-1] @ y[1:] - x[1:] @ y[:-1] + x[-1] * y[0] - x[0] * y[-1]))  # twice, by the shoelace rule
+            area = abs(
+                int(x[:-1] @ y[1:] - x[1:] @ y[:-1] + x[-1] * y[0] - x[0] * y[-1])
+            )  # twice, by the shoelace rule
             is_outline = len(row) > _BOX_NUMBERS
             shapes.append((is_outline, -area, id if is_outline else IGNORE, corners.ravel().tolist()))
         label = Image.new("L", size, self.classes.background)
@@ -322,7 +326,9 @@ class YoloExporter(InPlaceExporter):
     def shared_files(self) -> dict[str, str]:
         structure, settings = self.manifest.structure, dict[str, Any]()
         for name, entries in structure["entries"].items():
-            paths = [posixpath.relpath(path or ".", folder_of(structure["yaml"]) or ".") for path in self._written(entries)]
+            paths = [
+                posixpath.relpath(path or ".", folder_of(structure["yaml"]) or ".") for path in self._written(entries)
+            ]
             key = next((key for key in ("val", "test") if same_split(name, key)), "train")
             settings |= {key: paths[0] if len(paths) == 1 else paths} if paths else {}
         settings |= {"nc": len(structure["names"]), "names": dict(structure["names"])}
