@@ -207,7 +207,7 @@ def test_fetch_gets_what_a_recipe_needs(monkeypatch):
         (["generate", "--kind", "voronoi", "--n", 4, "--n=16"], "--n is given 2 times"),
         (["preview", "x", "--count", 1, "--count", 2], "--count is given 2 times"),
         (["generate", "--kind", "original", "--input", ""], "--input takes"),
-        (["inspect", ""], "empty"),
+        (["export", "", "x"], "empty"),
         (["train", "--data", "x", "--output", "run", "--crop", "100000x100000"], "--crop may have"),
         (["train", "--data", "x", "--output", "run", "--batch-size", 100000000], "--batch-size must be at most"),
     ],

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from dataforge import IncompleteError, UsageError
+from dataforge import UsageError
 from dataforge.datasets.profiles.registry import LAYOUTS
 from dataforge.datasets.source import make_key
 from dataforge.shards.reader import ShardSet
@@ -145,7 +145,9 @@ def test_black_and_white_masks_keep_their_foreground(classes):
     assert (read()["a.png"].label.tolist(), len(ShardSet("out").manifest.classes)) == ([[0, 1, 1, 0]], 2)
     save("images/b.png", IMAGE)
     grey("labels/b.png", [0, 1, 1, 1])
-    generate(input="images", labels="labels", classes=classes, output="with-ignore")
+    with pytest.raises(UsageError, match=r"`threshold=1`.*`ignore=255`"):
+        generate(input="images", labels="labels", classes=classes, output="with-ignore")
+    generate(input="images", labels="labels", classes=classes, output="with-ignore", ignore=255)
     assert read("with-ignore")["a.png"].label.tolist() == [[0, 255, 255, 0]]
 
 
@@ -153,10 +155,9 @@ def test_black_and_white_masks_keep_their_foreground(classes):
 def test_masks_beside_their_images_are_never_packed_as_photographs(image, mask):
     save(f"in/{image}", IMAGE)
     grey(f"in/{mask}", [0, 1, 2, 1])
-    with pytest.raises(UsageError, match="`labels`"):
-        open_source("in")
-    generate(input="in", labels="in")
-    assert read()[image].label.tolist() == [[0, 1, 2, 1]]
+    for output, labels in (("found", None), ("named", "in")):
+        generate(input="in", labels=labels, output=output)
+        assert {name: sample.label.tolist() for name, sample in read(output).items()} == {image: [[0, 1, 2, 1]]}
 
 
 def test_rarer_formats_are_read_and_a_dead_link_is_named():
@@ -172,7 +173,7 @@ def test_rarer_formats_are_read_and_a_dead_link_is_named():
 def test_a_folder_that_only_looks_like_gta5_is_not_guessed():
     save("in/images/00001.png", IMAGE)
     grey("in/labels/00001.png", [0, 1, 2, 7])
-    with pytest.raises(UsageError, match=r"layout='gta5'.*`labels`"):
+    with pytest.raises(UsageError, match="layout='gta5'"):
         open_source("in")
 
 
@@ -213,16 +214,16 @@ def test_a_label_of_nearly_the_same_size_is_resized_and_others_fail():
     assert "200x100 but its label is 190x100" in ShardSet("out").manifest.failures[0].reason
 
 
-@pytest.mark.parametrize(
-    ("label", "message"),
-    [(np.full((16, 24), 9, np.uint8), "the id 9"), (np.full((16, 24, 3), (1, 2, 3), np.uint8), r"colour \(1, 2, 3\)")],
-)
-def test_a_label_beyond_the_classes_is_named_with_its_value(label, message):
-    source = labelled_folder(1)
-    save("data/labels/0.png", label)
+@pytest.mark.parametrize(("value", "message"), [(9, "the id 9"), ((1, 2, 3), "the colour (1, 2, 3)")])
+def test_a_label_beyond_the_classes_is_named_with_its_value_before_any_work(value, message):
+    source = labelled_folder(3) | {"classes": "classes.txt"}
+    save("data/labels/0.png", np.full((16, 24, 3), value, np.uint8))
     text("classes.txt", "a\nb\nc")
-    with pytest.raises(IncompleteError, match=rf"label 0\.png.*{message}"):
-        generate(**source, classes="classes.txt")
+    with pytest.raises(UsageError, match=r"(?s)(9|1,2,3): 384 pixels.*in 0\.png.*`skip_bad=True`"):
+        generate(**source)
+    generate(**source, skip_bad=True)
+    assert sorted(read()) == ["1.png", "2.png"]
+    assert f"its label 0.png: it holds {message}" in ShardSet("out").manifest.failures[0].reason
 
 
 @pytest.mark.parametrize(
@@ -292,9 +293,9 @@ def test_keys_are_plain_short_and_distinct(paths):
 
 def test_kinds_chain_through_shards(small_sets):
     first = small_sets("shuffle")
-    generate("voronoi", first, n=2)
+    generate("corrupt", first, corruption="noise", level=0.1)
     before, manifest = read(first), ShardSet("out").manifest
-    assert [kind["kind"] for kind in manifest.kinds] == ["shuffle", "voronoi"]
+    assert [kind["kind"] for kind in manifest.kinds] == ["shuffle", "corrupt"]
     assert (manifest.split, manifest.classes) == ("train", ShardSet(first).manifest.classes)
     for source, sample in read().items():
         assert sample.key == before[source].key
@@ -303,7 +304,7 @@ def test_kinds_chain_through_shards(small_sets):
 
 
 def test_resize_and_crop_keep_image_and_label_aligned():
-    ids = noise(5, 3, 0, (), 200).repeat(40, 0).repeat(40, 1)
+    ids = np.arange(15, dtype=np.uint8).reshape(3, 5).repeat(40, 0).repeat(40, 1)
     save("images/a.png", ids)
     save("labels/a.png", ids)
     generate(input="images", labels="labels", resize=30, crop="30x10")

@@ -272,7 +272,7 @@ def test_an_export_with_an_emptied_or_an_old_ledger_goes_on_where_nothing_differ
 def test_exports_share_their_classes_or_are_refused():
     for split, high in (("train", 5), ("val", 2), ("test", 2)):
         save(f"images/{split}/1.png", noise(9, 9)), save(f"labels/{split}/1.png", noise(9, 9, 0, (), high))
-    Path("names.txt").write_text("sea\nland\n")
+    Path("names.txt").write_text("sea\nland\nice\nrock\nsand\n")
     for split, classes in (("train", None), ("val", None), ("test", "names.txt")):
         generate(input="images", labels="labels", split=split, classes=classes, output=split)
     assert [run("export", split, "root", "--overwrite").status for split in ("train", "val", "test")] == [0, 0, 2]

@@ -40,6 +40,7 @@ def export_set(
     """Writes a set's files into `folder`, or each set of a folder of variants into a subfolder. Returns the count.
 
     Each image is written in the format that its name says. With `keep_bytes` it is the shard's, whatever its name.
+    That is always so for the known datasets and for plain folders, whose trainers go by a file's content.
     """
     store = open_store(location)
     with Progress(quiet) as progress:
@@ -49,6 +50,7 @@ def export_set(
 
 def _export(shards: ShardSet, folder: Path, overwrite: bool, keep_bytes: bool, progress: Progress) -> int:
     manifest = shards.manifest
+    keep_bytes = keep_bytes or manifest.layout not in FORMATS
     if damaged := [f"{name}: {problem}" for name, problem in wrong_hashes(shards.store, manifest).items()]:
         raise UsageError(f"{shards.store} is damaged, so nothing was exported. {REMEDY}{listed(damaged)}")
     exporter, samples = _exporter_and_samples(shards)

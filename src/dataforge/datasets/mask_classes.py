@@ -23,6 +23,7 @@ from dataforge.system.messages import log
 _BLACK_AND_WHITE = {0, IGNORE}
 _STRAY_SHARE = 0.05  # of the pixels that hold 255: fewer in all other classes but 0 may be soft edges
 _MOST_OPTIONS_SHOWN = 40
+_HIGHEST_STREET_ID = 34  # GTA5's folders are any dataset's, and a copy without its palette has nothing to tell it by
 
 
 class Meaning(NamedTuple):
@@ -157,7 +158,9 @@ def _remedies(census: Census, ids: set[int], ignored: Ignored) -> str:
         return f"{remedies} If the ids start at 1, add `ignore=0` instead."
     if 0 in ids and (brightest := max(census.numbers)) > 0:
         threshold = 128 if 128 <= brightest <= 255 else 1
-        return f"{remedies} If there are only two classes, add `threshold={threshold}` instead."
+        remedies += f" If there are only two classes, add `threshold={threshold}` instead."
+    if max(ids) <= _HIGHEST_STREET_ID:
+        remedies += " If it is a known dataset, name it, as in `layout='gta5'`."
     return remedies
 
 

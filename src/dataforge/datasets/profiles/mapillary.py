@@ -27,17 +27,17 @@ _STORED_IDS: dict[str, tuple[int, ...]] = {
     "bicycle": (52,),
 }
 _TRAIN_ID_OF = {stored: id for id, (name, _) in enumerate(STREET) for stored in _STORED_IDS[name]}
+_OLD_LABELS = [f"{split}/labels/*.png" for split in LONG_SPLITS.values()]
 MAPILLARY_IDS = Coding(_TRAIN_ID_OF, highest=65, void=65)
 
 MAPILLARY = Profile(
     layout=Layout(
         name="mapillary",
         classes=STREET,
-        markers=(
-            "*/v1.2",
-            "config_v2.0.json",
-            *(Palette(f"{split}/labels/*.png", {13: STREET[0].colour}) for split in LONG_SPLITS.values()),
-        ),
+        markers=("*/v1.2", "config_v2.0.json", *(Palette(pattern) for pattern in _OLD_LABELS)),
+        evidence=("*/v1.2", "config_v2.0.json", *(Palette(one, {13: STREET[0].colour}) for one in _OLD_LABELS)),
+        telling_ids=(65,),
+        is_common=True,
         images=("{split}/images",),
         labels=(
             Labels("{split}/labels", ".png", MAPILLARY_IDS),
