@@ -39,13 +39,13 @@ class Coding:
     train_ids: Mapping[int, int]  # by stored number. A train id may be IGNORE
     highest: int = -1  # the other numbers up to this one are ignored, as 255 is
     void: int = IGNORE  # the number that `to_stored` gives "ignore"
-    colours: Mapping[Colour, int] | None = None  # train ids by colour, in place of `train_ids`. Black is ignored
+    colours: Mapping[Colour, int] | None = None  # for RGB masks, and for all if `train_ids` is empty. Black is ignored
     threshold: int | None = None  # stored values from this one up count as the number 1, and the others as 0
     red_channel: bool = False  # 16-bit RGB masks hold the number in red
 
     def train_id(self, stored: Stored) -> int | None:
         """The train id of one stored value, or None if it has no meaning."""
-        if self.colours is not None:
+        if self.colours is not None and not self.train_ids:
             is_void = stored.appearance == BLACK or (stored.number == IGNORE and stored.colour is not None)
             return self.colours.get(stored.appearance, IGNORE if is_void else None)
         if stored.number is None:
@@ -59,9 +59,11 @@ class Coding:
         """A decoded mask as uint8 H x W train ids. Raises `SampleError` for a value that has no meaning."""
         if values.dtype.kind not in "iu":
             raise SampleError("it holds fractions, not ids")
+        if values.ndim == 3 and self.colours and self.train_ids:
+            return dataclasses.replace(self, train_ids={}).to_train_ids(values)
         values, palette = self.relevant(values, palette)
         run_values, lengths = mask_runs(values)
-        if values.dtype == np.uint8 and values.ndim == 2 and (palette is None or self.colours is None):
+        if values.dtype == np.uint8 and values.ndim == 2 and (palette is None or self.train_ids):
             ids = self._byte_table[run_values]
         else:
             distinct, which = np.unique(run_values, return_inverse=True)
@@ -107,7 +109,7 @@ class Coding:
         return np.array([_UNKNOWN if id is None else id for id in ids], np.int16)
 
     def _no_meaning(self, stored: Stored) -> SampleError:
-        if self.colours is not None:
+        if not self.train_ids:
             return SampleError(f"it holds the colour {stored.appearance}, which no line of `classes` has")
         if stored.number is None:
             return SampleError(
