@@ -14,13 +14,13 @@ def radius_of(sigma: float, cut: float) -> int:
 
 
 def blurred(images: Tensor, sigma: float | tuple[float, float], cut: float = 4) -> Tensor:
-    """float32 ... x H x W to the same, with zeros outside. Two sigmas are for down and across."""
+    """Floats of ... x H x W to the same, with zeros outside. Two sigmas are for down and across."""
     sigma_down, sigma_across = sigma if isinstance(sigma, tuple) else (sigma, sigma)
     planes = images.flatten(0, -3)
     down, result = torch.empty_like(planes), torch.empty_like(planes)
-    for own, matrix, rows in _pieces(_band(sigma_down, cut, images.device), planes.shape[1]):
+    for own, matrix, rows in _pieces(_band(sigma_down, cut, images.dtype, images.device), planes.shape[1]):
         down[:, own] = matrix @ planes[:, rows]
-    for own, matrix, columns in _pieces(_band(sigma_across, cut, images.device), planes.shape[2]):
+    for own, matrix, columns in _pieces(_band(sigma_across, cut, images.dtype, images.device), planes.shape[2]):
         result[:, :, own] = down[:, :, columns] @ matrix.T
     return result.view(images.shape)
 
@@ -35,7 +35,7 @@ def _pieces(band: Tensor, length: int) -> Iterator[tuple[slice, Tensor, slice]]:
 
 
 @functools.lru_cache(maxsize=64)
-def _band(sigma: float, cut: float, device: torch.device) -> Tensor:
+def _band(sigma: float, cut: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     """piece x (piece + 2 radius): a few rows of the blur's matrix, which are alike all along it."""
     radius = radius_of(sigma, cut)
     piece_on_cpu = 32 if radius < 32 else 64
@@ -43,4 +43,4 @@ def _band(sigma: float, cut: float, device: torch.device) -> Tensor:
     distances = np.arange(-radius, piece + radius) - np.arange(piece)[:, None]
     weights = np.exp(-0.5 * (distances / sigma) ** 2) * (abs(distances) <= radius)
     # This waits for the copy, since other streams will read it.
-    return torch.from_numpy((weights / weights[0].sum()).astype(np.float32)).to(device)
+    return torch.from_numpy(weights / weights[0].sum()).to(device, dtype)

@@ -25,12 +25,15 @@ def gaussian_weights(sigma: float, radius: int) -> np.ndarray:
 
 
 def smoothed(planes: Tensor, sigma: float | tuple[float, float], cut: float = 4, border: Border = "edge") -> Tensor:
-    """Blurs with a Gaussian that is cut at `cut` times its sigma. Two sigmas are for down and across."""
+    """Blurs with a Gaussian that is cut at `cut` times its sigma. Two sigmas are for down and across.
+
+    The planes may also be float64.
+    """
     height, width = planes.shape[-2:]
     sigma_down, sigma_across = sigma if isinstance(sigma, tuple) else (sigma, sigma)
     rows, down = _gaussian_along(height, sigma_down, cut, border)
     columns, across = _gaussian_along(width, sigma_across, cut, border)
-    if not planes.is_cpu:
+    if not planes.is_cpu or planes.dtype == torch.float64:
         row_indices, column_indices = Staged((rows, columns), planes.device).upload()
         top, left = len(down) // 2, len(across) // 2
         padded = planes[..., row_indices[:, None], column_indices]

@@ -34,12 +34,13 @@ def spatter(
 ) -> Tensor:
     """Drops lie where smoothed noise passes `threshold`. `strength` is water's opacity, or the sigma of mud's rim."""
     planes = batch.shared(batch_planes)
-    depth = smoothed(draws.normal(1, *planes.shape[2:]), sigma).mul_(deviation).add_(mean)  # N x 1 x H x W
     colour = Staged(_MUD if liquid == "mud" else _WATER, planes.device).upload().view(3, 1, 1)
+    # In float32, a value would now and then fall on the other side of a threshold, and change a drop's outline.
+    drops = smoothed(draws.normal(1, *planes.shape[2:]).double(), sigma).mul_(deviation).add_(mean)  # N x 1 x H x W
     if liquid == "mud":
-        cover = torch.threshold_(smoothed(depth.gt_(threshold), strength), _LEAST_MUD, 0)
+        cover = torch.threshold_(smoothed((drops > threshold).float(), strength), _LEAST_MUD, 0)
         return truncated(torch.lerp(planes, colour, cover))
-    drops = torch.threshold_(depth, threshold, 0).mul_(255).floor_()
+    drops = torch.threshold_(drops, threshold, 0).mul_(255).floor_().float()
     shine = _relief(drops).mul_(drops)
     # Where no drop fell, the package divides by zero. Here the image then stays as it is.
     brightest = shine.amax((2, 3), keepdim=True).clamp_(min=1)
