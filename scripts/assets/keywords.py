@@ -71,6 +71,8 @@ def _types(option: Option) -> list[str]:
         one = "Literal[" + ", ".join(f'"{choice}"' for choice in get_args(option.type)) + "]"
     else:
         one = _TYPES[option.type]
+    if option.name == "ignore":  # a stored value, or a name
+        one = "int | Text"
     return [one] + [f"Sequence[{one}]"] * option.repeatable + ["None"] * (option.default is None)
 
 

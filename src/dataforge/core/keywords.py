@@ -14,13 +14,23 @@ Sides = str | tuple[int, int]  # "1024x512", or the width and the height
 
 class GenerateKeywords(TypedDict, total=False):
     split: Text | None
-    """Default: train, or the only split."""
+    """The split to read, or all. Default: train, or the only split."""
     layout: Text | None
-    """The dataset's layout, if its folders do not tell."""
+    """The dataset's layout or format, if its files do not tell."""
     labels: Text | None
-    """A plain folder's masks, named like its images."""
+    """A folder of masks that are named like the images."""
     classes: Text | None
-    """A plain folder's class names, one per line."""
+    """A file with a class on each line, and its stored value or colour. It has the last word."""
+    ignore: int | Text | Sequence[int | Text]
+    """A stored value, a colour as R,G,B or the name of a class, which becomes "ignore"."""
+    threshold: int | None
+    """Read masks as two classes: stored values from this one up are class 1."""
+    image_suffix: Text | None
+    """Cut this from the end of an image's name before pairing it."""
+    label_suffix: Text | None
+    """Cut this from the end of a mask's name before pairing it."""
+    white_level: float | None
+    """The stored value that becomes 255, in images of more than 8 bits."""
     resize: int | None
     """Resize the shorter side to this, before the kind."""
     crop: Sides | None
@@ -29,6 +39,8 @@ class GenerateKeywords(TypedDict, total=False):
     """With a sample's key, decides all that is drawn for it."""
     limit: int | None
     """Make only this many samples, from all over the dataset."""
+    subset_seed: int | None
+    """Draw the samples of `limit` at random with this seed. A smaller limit gives a part of a larger one."""
     shard_size: int | None
     """Samples per shard. Default: from the input's size."""
     format: Literal["png", "jpg", "webp"]

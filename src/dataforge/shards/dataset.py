@@ -18,8 +18,8 @@ class ShardDataset(Dataset[Any]):
     """One finished set, or several as one, as a map-style dataset. Paths and fsspec URLs both work.
 
     An item is a dict of `key` (str), `image` (uint8, 3 x H x W) and, if the set is labelled, `label` (uint8, H x W, 255
-    = ignore). These are torchvision's `tv_tensors`, so its v2 transforms move both together. `transform` takes that
-    dict and returns whatever the trainer wants.
+    = ignore). These are torchvision's `tv_tensors`, so its v2 transforms move both together. A set of class folders
+    has `target` (int) instead of a label. `transform` takes that dict and returns whatever the trainer wants.
 
     With `weights`, the sets are variants of one, such as the original and its twin. Each image then comes once, from a
     set that is drawn at each reading by PyTorch's generator. The item's `variant` is the number of that set.
@@ -66,6 +66,8 @@ def as_item(sample: Sample, variant: int | None = None) -> Item:
     item: Item = {"key": sample.key, "image": tv_tensors.Image(torch.from_numpy(sample.image).permute(2, 0, 1))}
     if sample.label is not None:
         item["label"] = tv_tensors.Mask(torch.from_numpy(sample.label))
+    if sample.target is not None:
+        item["target"] = sample.target
     if variant is not None:
         item["variant"] = variant
     return item
