@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+import dataforge
 from dataforge.core.classes import coloured
 from dataforge.datasets import layouts
 from dataforge.datasets.coding import in_order
@@ -59,5 +60,10 @@ def test_a_kind_as_the_first_manual_wrote_it_on_a_new_layout(monkeypatch):
 
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs/python.md").read_text()
+    assert [name for name in dataforge.__all__ if f"`{name}" not in reference] == ["__version__"]

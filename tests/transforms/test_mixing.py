@@ -68,7 +68,7 @@ def test_a_run_starts_from_another_and_sees_fresh_twins(small_sets, monkeypatch)
     first = load_model(train(small_sets(), "first", model="segformer-b0", uda="source-only", pretrained=False, seed=1))[
         0
     ]
-    same = {"init": "first", "uda": "source-only", "seed": 1}
+    same = {"init": "first", "uda": "source-only", "seed": 1, "augment_share": 0.8}
     second = load_model(train(small_sets(), "second", **same, augment="eed", augment_steps=20, lr=1e-9))[0]
     assert all(torch.allclose(one, other, atol=1e-5) for one, other in zip(first.parameters(), second.parameters()))
     changed = (seen[0] != seen[1]).flatten(1).any(1)
