@@ -6,9 +6,9 @@ from numpy import uint64
 from dataforge_kernels.compiling import cached
 
 BLOCK = 32  # pixels a side
-SQUARES = 8  # a side of a block
+SQUARES_PER_SIDE = 8  # a side of a block
 FAR = 255
-_SQUARE = BLOCK // SQUARES
+_SQUARE = BLOCK // SQUARES_PER_SIDE
 
 
 def boxes_in_blocks(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -68,10 +68,10 @@ def measure_distances(boxes: np.ndarray, around: np.ndarray, distances: np.ndarr
         for down in range(3):
             for across in range(3):
                 squares = distances[around[i, down, across]]
-                for row in range(SQUARES):
+                for row in range(SQUARES_PER_SIDE):
                     y = (down - 1) * BLOCK + row * _SQUARE
                     vertical = max(0, top - (y + _SQUARE - 1), y - bottom)
-                    for column in range(SQUARES):
+                    for column in range(SQUARES_PER_SIDE):
                         x = (across - 1) * BLOCK + column * _SQUARE
                         distance = max(vertical, left - (x + _SQUARE - 1), x - right)
                         squares[row, column] = min(squares[row, column], distance)

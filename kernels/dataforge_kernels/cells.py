@@ -5,7 +5,7 @@ from numpy import uint64
 
 from dataforge_kernels.compiling import cached
 
-_SQUARE = 16
+_PATCH = 16
 
 
 def cell_map(sites: np.ndarray, width: int, height: int, numbers: np.ndarray | None = None) -> np.ndarray:
@@ -21,37 +21,37 @@ def cell_map(sites: np.ndarray, width: int, height: int, numbers: np.ndarray | N
 
 
 def _fill_cells(xs: np.ndarray, ys: np.ndarray, numbers: np.ndarray, cells: np.ndarray) -> None:
-    """Square by square, with only the few sites that can win somewhere in it."""
+    """Patch by patch, with only the few sites that can win somewhere in it."""
     height, width = cells.shape
-    half = _SQUARE / 2
+    half = _PATCH / 2
     distances = np.empty(len(xs))
-    least, winners = np.empty(_SQUARE**2), np.empty(_SQUARE**2, cells.dtype)
-    for top in range(0, height, _SQUARE):
-        for left in range(0, width, _SQUARE):
+    least, winners = np.empty(_PATCH**2), np.empty(_PATCH**2, cells.dtype)
+    for top in range(0, height, _PATCH):
+        for left in range(0, width, _PATCH):
             for i in range(len(xs)):
                 distances[i] = (xs[i] - left - half) ** 2 + (ys[i] - top - half) ** 2
             central, shortest = 0, np.inf
             for i in range(len(xs)):
                 if distances[i] < shortest:
                     central, shortest = i, distances[i]
-            # A rival is a site that beats the central one somewhere in the square. The difference of their squared
+            # A rival is a site that beats the central one somewhere in the patch. The difference of their squared
             # distances is linear, so it is least at a corner, and `distances` now holds that least value.
             x, y, rivals = xs[central], ys[central], 0
             for i in range(len(xs)):
-                distances[i] -= shortest + _SQUARE * (abs(xs[i] - x) + abs(ys[i] - y))
+                distances[i] -= shortest + _PATCH * (abs(xs[i] - x) + abs(ys[i] - y))
                 rivals += distances[i] <= 0
-            for pixel in range(_SQUARE**2):
+            for pixel in range(_PATCH**2):
                 least[pixel], winners[pixel] = np.inf, numbers[central]
             for i in range(len(xs)):
-                if rivals > 1 and distances[i] <= 0:  # a lone site has won the whole square already
+                if rivals > 1 and distances[i] <= 0:  # a lone site has won the whole patch already
                     x, y, number = xs[i] - left, ys[i] - top, numbers[i]
-                    for pixel in range(_SQUARE**2):
-                        distance = (x - pixel % _SQUARE) ** 2 + (y - pixel // _SQUARE) ** 2
+                    for pixel in range(_PATCH**2):
+                        distance = (x - pixel % _PATCH) ** 2 + (y - pixel // _PATCH) ** 2
                         winners[pixel] = number if distance < least[pixel] else winners[pixel]
                         least[pixel] = min(distance, least[pixel])
-            for row in range(min(_SQUARE, height - top)):
-                for column in range(min(_SQUARE, width - left)):
-                    cells[uint64(top + row), uint64(left + column)] = winners[uint64(row * _SQUARE + column)]
+            for row in range(min(_PATCH, height - top)):
+                for column in range(min(_PATCH, width - left)):
+                    cells[uint64(top + row), uint64(left + column)] = winners[uint64(row * _PATCH + column)]
 
 
 _fill_byte_cells, _fill_int_cells = cached(_fill_cells, "uint8"), cached(_fill_cells, "int32")

@@ -5,6 +5,8 @@ pair of channels, where the plain sum needs 144. A few tiles at a time go throug
 
     6x6 pixels --transform--> 36 x channels --36 matrix products--> 36 x outputs --transform--> 4x4 pixels
 
+A position is one of those 36. A panel is the few output channels that one call of a `multiplier` computes.
+
 Upsampling before the convolution, and bias, ReLU and pooling after it, are part of the two transforms.
 The polynomials are evaluated at 0, ±1/√2, ±√2 and infinity. In bfloat16 that is 4 dB more exact than ±1 and ±2.
 """
@@ -25,7 +27,7 @@ from dataforge_kernels.vectors import LANES, REGISTERS, filled, load, maximum, s
 TILE = 4
 _WINDOW = 6
 _POSITIONS = _WINDOW**2
-_SMALL, _LARGE = math.sqrt(0.5), math.sqrt(2)
+_SQRT_HALF, _SQRT_2 = math.sqrt(0.5), math.sqrt(2)
 
 # How many rows and vectors of a product are summed in registers: for many output channels, and for a few.
 _WIDE_ROWS, _WIDE_VECTORS = 6, REGISTERS // 8
@@ -41,10 +43,10 @@ _step = njit(forceinline=True, **_OPTIONS, **_WITHOUT_WRAPPERS)
 class Filters(NamedTuple):
     """A layer, as `transform_filters` prepares it."""
 
-    weights: np.ndarray  # flat: positions x panels x depth x columns of a panel
+    weights: np.ndarray  # flat: positions x panels x inputs x columns of a panel
     bias: np.ndarray
-    depth: int  # input channels, rounded up to an even number
-    width: int  # output channels, rounded up to whole vectors
+    inputs: int  # input channels, rounded up to an even number
+    outputs: int  # output channels, rounded up to whole vectors
     wide: bool  # whether a panel has `_WIDE_VECTORS` vectors, or one
     floor: float  # 0 for a ReLU, or minus infinity
     upsamples: bool  # doubles the input first, by repeating pixels
@@ -76,7 +78,7 @@ def transform_filters(
     weight: np.ndarray, bias: np.ndarray, *, relu: bool, upsamples: bool, pools: bool, bfloat16: bool
 ) -> Filters:
     """`weight` is outputs x channels x 3 x 3."""
-    points = np.array([0, _SMALL, -_SMALL, _LARGE, -_LARGE])
+    points = np.array([0, _SQRT_HALF, -_SQRT_HALF, _SQRT_2, -_SQRT_2])
     scales = (points[:, None] - points + np.eye(5)).prod(1)
     along_axis = np.vstack([points[:, None] ** np.arange(3) / scales[:, None], [0, 0, 1]])  # 6 x 3
     outputs, channels = weight.shape[:2]
@@ -105,10 +107,10 @@ def convolve(
     `source` and `target` are contiguous float32, blocks x height x width x channels. `needed` is bool, blocks x tiles
     down x tiles across. Other tiles become 0, so that whatever reads them stays finite.
     """
-    group = _NARROW_ROWS * (4 if filters.depth * filters.width > 128**2 else 2)  # large weights serve more tiles
+    group = _NARROW_ROWS * (4 if filters.inputs * filters.outputs > 128**2 else 2)  # large weights serve more tiles
     buffers = _Buffers(
-        *_by_position(group, filters.depth + -filters.depth % LANES, filters.weights.dtype),
-        *_by_position(group, filters.width, np.float32),
+        *_by_position(group, filters.inputs + -filters.inputs % LANES, filters.weights.dtype),
+        *_by_position(group, filters.outputs, np.float32),
         between=aligned_empty(_POSITIONS * LANES, np.float32),
         windows=np.empty((group, _WINDOW, _WINDOW), np.int64),
     )
@@ -154,7 +156,7 @@ def _convolve(
         current, following = tiles[max(first, 0) : first + group], tiles[first + group : first + 2 * group]
         for index in range(len(current)):
             _transform_input(source, buffers, index)
-            if filters.width <= 32:  # wider layers hide the wait behind their products
+            if filters.outputs <= 32:  # wider layers hide the wait behind their products
                 _prefetch_tile(target, filters, current[index])
         for index in range(len(following)):
             block, top, left = _place_of(following[index], target, filters)
@@ -213,10 +215,10 @@ def _input_line(d0: Any, d1: Any, d2: Any, d3: Any, d4: Any, d5: Any, out: np.nd
     small_even, small_odd = d4 - 2 * d2, d3 - 2 * d1
     large_even, large_odd = d4 - 0.5 * d2, d3 - 0.5 * d1
     store(out, at, LANES, d0 + d4 - 2.5 * d2)
-    store(out, at + step, LANES, small_even + _SMALL * small_odd)
-    store(out, at + 2 * step, LANES, small_even - _SMALL * small_odd)
-    store(out, at + 3 * step, LANES, large_even + _LARGE * large_odd)
-    store(out, at + 4 * step, LANES, large_even - _LARGE * large_odd)
+    store(out, at + step, LANES, small_even + _SQRT_HALF * small_odd)
+    store(out, at + 2 * step, LANES, small_even - _SQRT_HALF * small_odd)
+    store(out, at + 3 * step, LANES, large_even + _SQRT_2 * large_odd)
+    store(out, at + 4 * step, LANES, large_even - _SQRT_2 * large_odd)
     store(out, at + 5 * step, LANES, d1 + d5 - 2.5 * d3)
 
 
@@ -257,7 +259,7 @@ def _multiply(
 
     Meanwhile the next panel is fetched, and the pixel at `position` of the `following` tiles.
     """
-    weights, depth, width = filters.weights, filters.depth, filters.width
+    weights, depth, width = filters.weights, filters.inputs, filters.outputs
     left, out = buffers.transformed, buffers.products
     (left_position, left_row), (out_position, out_row) = buffers.transformed_strides, buffers.product_strides
     rows, columns = (_WIDE_ROWS, _WIDE_VECTORS * LANES) if filters.wide else (_NARROW_ROWS, LANES)
@@ -274,6 +276,7 @@ def _multiply(
                 _multiply_wide(left, left_at, weights, panel, out, out_at + column, left_row, out_row, depth, ahead)
             else:
                 _multiply_narrow(left, left_at, weights, panel, out, out_at + column, left_row, out_row, depth, ahead)
+            # Each group of rows has prefetched another slice of the next panel.
             ahead = min(ahead + LANES * depth, panel + (2 * columns - LANES) * depth)
 
 
@@ -285,9 +288,9 @@ def _output_line(positions: tuple[Any, Any, Any, Any, Any, Any]) -> tuple[Any, A
     large_even, large_odd = large + minus_large, large - minus_large
     return (
         zero + small_even + large_even,
-        _SMALL * small_odd + _LARGE * large_odd,
+        _SQRT_HALF * small_odd + _SQRT_2 * large_odd,
         0.5 * small_even + 2 * large_even,
-        infinity + _SMALL**3 * small_odd + _LARGE**3 * large_odd,
+        infinity + _SQRT_HALF**3 * small_odd + _SQRT_2**3 * large_odd,
     )
 
 

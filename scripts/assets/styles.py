@@ -57,7 +57,9 @@ def main(folder: Path) -> None:
         pictures = [painting, *(recoloured(painting, one, generator(name, copy)) for copy, one in enumerate(COPIES))]
         names += [name, *(f"{name}, recoloured {copy + 1}" for copy in range(len(COPIES)))]
         for picture in pictures:
-            statistics.append(stylizer.measure(channels_first(torch.from_numpy(picture[None])), stylizer.budget).values)
+            statistics.append(
+                stylizer.measure(channels_first(torch.from_numpy(picture[None])), stylizer.blocks_per_pass).values
+            )
     save_file({"statistics": torch.cat(statistics).numpy()}, BUILT_IN, {"names": json.dumps(names)})
     print(f"Wrote {len(names)} styles to {BUILT_IN}")
 

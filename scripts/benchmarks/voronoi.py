@@ -22,7 +22,8 @@ from dataforge.core.size import Size
 from dataforge.kinds.checks import Check
 from dataforge.kinds.voronoi.styles import Paintings
 from dataforge.kinds.voronoi.weights import COMPACT, load_stylizer
-from dataforge.ops.adain import blocks, gpu_convolutions
+from dataforge.ops.adain import blocks
+from dataforge.ops.adain import torch_convolutions as torch_convolutions
 from dataforge.ops.adain.draw import draw
 from dataforge.ops.adain.network import Stylizer
 from dataforge.ops.adain.render import AdaIN
@@ -101,9 +102,9 @@ def time_rendering_alone(network: Stylizer, size: Size) -> None:
     drawn = draw(random, size, CELLS, 1, lambda cell: style)
 
     def milliseconds(fused: bool) -> float:
-        with mock.patch.object(gpu_convolutions, "fused_relu_works", return_value=fused):
+        with mock.patch.object(torch_convolutions, "fused_relu_works", return_value=fused):
             stylizer = AdaIN(network, DEVICE, torch.float16)
-        pixels, plan = Staged((image, blocks.plan([drawn], size, 1, stylizer.budget)), DEVICE).upload()
+        pixels, plan = Staged((image, blocks.plan([drawn], size, 1, stylizer.blocks_per_pass)), DEVICE).upload()
 
         def ten() -> None:
             for _ in range(10):
@@ -112,7 +113,7 @@ def time_rendering_alone(network: Stylizer, size: Size) -> None:
 
         return 100 * seconds(ten, repeats=3)
 
-    for fused in {gpu_convolutions.fused_relu_works(DEVICE, torch.float16), False}:
+    for fused in {torch_convolutions.fused_relu_works(DEVICE, torch.float16), False}:
         print(
             f"rendering alone, {'with' if fused else 'without'} the fused ReLU: {milliseconds(fused):.2f} ms",
             flush=True,

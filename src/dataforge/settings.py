@@ -31,7 +31,7 @@ def option(
 ) -> Any:
     """Declares a field that users may set: as a flag, as a recipe's key, and as a keyword.
 
-    Its type is `int`, `float`, `bool`, `str`, `Path` or a `Literal` of names. `X | None` may be left unset, and
+    Its type is `int`, `float`, `bool`, `str`, `Path`, `Size` or a `Literal`. `X | None` may be left unset, and
     `tuple[X, ...]` is repeatable. Numbers must lie from `low` to `high`. `metavar` stands for the value in the help.
 
     Example:
@@ -79,9 +79,9 @@ class Option:
         except (TypeError, ValueError):
             raise UsageError(f"`{self.name}` takes {parser.takes}, not {value!r}.") from None
         if self.low is not None and parsed < self.low:
-            raise UsageError(f"`{self.name}` must be at least {self.low:g}, not {value}.")
+            raise UsageError(f"`{self.name}` must be at least {self.low:.16g}, not {value}.")
         if self.high is not None and parsed > self.high:
-            raise UsageError(f"`{self.name}` must be at most {self.high:g}, not {value}.")
+            raise UsageError(f"`{self.name}` must be at most {self.high:.16g}, not {value}.")
         return parsed
 
 
@@ -124,13 +124,13 @@ def _options_of(cls: type) -> dict[str, Option]:
         alternatives = [one for one in get_args(hint) if one is not type(None)]
         if get_origin(hint) in (types.UnionType, typing.Union) and len(alternatives) == 1:
             hint = alternatives[0]
-        repeatable = get_origin(hint) is tuple
+        repeatable = get_origin(hint) is tuple and get_args(hint)[1:] == (...,)
         if repeatable:
             hint = get_args(hint)[0]
         if get_origin(hint) is not Literal and hint not in _PARSERS:
             raise UsageError(
                 f"The option '{field.name}' of {cls.__name__} has the type {field.type}. An option is an int, float, "
-                "bool, str, Path or Literal, or a tuple of one of those."
+                "bool, str, Path or Literal, or tuple[X, ...] of one of those."
             )
         options[field.name] = Option(field.name, hint, repeatable, field.default, **field.metadata)
     return options

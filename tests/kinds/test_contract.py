@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import dataforge
 from dataforge.cli.flags import flag
 from dataforge.kinds.registry import KINDS
 from dataforge.testing import check_kind
@@ -56,6 +57,8 @@ def test_sizes_and_labels_stay_and_only_some_kinds_draw(kind, source):
     for number, size in enumerate(SIZES):
         stored = samples[f"{number}.png"]
         assert stored.image.shape == (size[1], size[0], 3)
+        twin = dataforge.apply(kind, photo(*size), noise(*size, 0, (), 4), key=stored.key, device="cpu")
+        assert np.array_equal(twin.image, stored.image)
         assert kind.name == "shuffle" or np.array_equal(stored.label, noise(*size, 0, (), 4))
 
 

@@ -13,6 +13,7 @@ import pytest
 
 import dataforge
 from dataforge.system import plugins
+from dataforge.system.contents import content_of_path
 from dataforge.testing import check_kind
 from tests.helpers import generate, photo, read, run, visible
 
@@ -180,3 +181,20 @@ class Careless(dataforge.Kind, dataforge.Transform):
 def test_the_contract_names_the_rule_that_is_broken(fault, rule):
     with pytest.raises(AssertionError, match=rule):
         check_kind(Careless(fault=fault))
+
+
+def test_a_folder_counts_with_what_its_links_lead_to():
+    for folder in ("option", "elsewhere"):
+        Path(folder).mkdir()
+    Path("option/linked").symlink_to("../elsewhere")
+    Path("option/loop").symlink_to(".")
+    before = content_of_path(Path("option"), "table")
+    Path("elsewhere/table.txt").write_text("7")
+    assert content_of_path(Path("option"), "table") != before
+
+
+def test_several_variants_need_an_apply_that_tells_them_apart(monkeypatch):
+    monkeypatch.setattr(Careless, "variant", property(lambda self: self.fault))
+    monkeypatch.setattr(Careless, "variants", lambda self: [Careless(fault="a"), Careless(fault="b")])
+    with pytest.raises(dataforge.UsageError, match="its own apply"):
+        generate(Careless(fault="a"), limit=1)

@@ -27,7 +27,7 @@ from dataforge.kinds.base import Context
 from dataforge.kinds.voronoi import weights
 from dataforge.kinds.voronoi.styles import Paintings
 from dataforge.kinds.voronoi.transform import VoronoiTransform
-from dataforge.ops.adain import gpu_convolutions
+from dataforge.ops.adain import torch_convolutions as torch_convolutions
 from dataforge.ops.adain.blocks import plan
 from dataforge.ops.adain.draw import draw
 from dataforge.ops.adain.render import AdaIN, mixed_dtype
@@ -53,14 +53,14 @@ def test_each_pixel_has_its_nearest_site_and_ties_go_to_the_first(width, height,
     assert np.array_equal(cell_map(sites, width, height), nearest_site(sites, width, height))
 
 
-def rendered(stylizer, images, n=3, p=1, alpha=1, scale=1, budget=1000):
+def rendered(stylizer, images, n=3, p=1, alpha=1, scale=1, blocks_per_pass=1000):
     """The result, whether it is finite, and for each image which of `PAINTINGS` each pixel has, or -1."""
     pictures = [channels_first(torch.from_numpy(one[None]).to(stylizer.device)) for one in PAINTINGS]
-    styles = [stylizer.measure(picture, budget).values[0].cpu().numpy() for picture in pictures]
+    styles = [stylizer.measure(picture, blocks_per_pass).values[0].cpu().numpy() for picture in pictures]
     size, random = Size(*images[0].shape[1::-1]), np.random.default_rng(n)
     draws = [draw(random, size, n, p, lambda cell: styles[cell % 3]) for _ in images]
-    pixels, planned = Staged((np.stack(images), plan(draws, size, scale, budget)), stylizer.device).upload()
-    result, finite = stylizer.render(channels_first(pixels), planned, alpha)
+    pixels, block_plan = Staged((np.stack(images), plan(draws, size, scale, blocks_per_pass)), stylizer.device).upload()
+    result, finite = stylizer.render(channels_first(pixels), block_plan, alpha)
     cells = [nearest_site(one.sites, *size) for one in draws]
     chosen = [np.where(np.isin(own, list(one.styles)), own % 3, -1) for own, one in zip(cells, draws)]
     return download(result), bool(finite), chosen
@@ -72,7 +72,7 @@ def rendered(stylizer, images, n=3, p=1, alpha=1, scale=1, budget=1000):
     n=st.integers(1, 9),
     alpha=st.sampled_from([1, 0.6, 0]),
     scale=st.sampled_from([1, 1, 1, 2]),
-    budget=st.sampled_from([3, 10, 1000]),
+    blocks_per_pass=st.sampled_from([3, 10, 1000]),
 )
 @example((1, 1), 1, 1, 1, 1000)
 @example((7, 5), 3, 1, 3, 1000)
@@ -80,12 +80,12 @@ def rendered(stylizer, images, n=3, p=1, alpha=1, scale=1, budget=1000):
 @example((256, 192), 4, 1, 1, 1000)
 @example((33, 65), 40, 1, 1, 3)
 @example((70, 40), 300, 1, 1, 1000)
-def test_a_batch_of_blocks_equals_the_plain_loop(device, size, n, alpha, scale, budget):
+def test_a_batch_of_blocks_equals_the_plain_loop(device, size, n, alpha, scale, blocks_per_pass):
     network, images = random_stylizer(4), [noise(*size), noise(*size, 1)]
-    budget *= 1 if device == "cpu" else 4  # each pass is hundreds of launches
+    blocks_per_pass *= 1 if device == "cpu" else 4  # each pass is hundreds of launches
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         stylizer = AdaIN(network, torch.device(device), torch.float32)
-        results, finite, chosen = rendered(stylizer, images, n, 0.75, alpha, scale, budget)
+        results, finite, chosen = rendered(stylizer, images, n, 0.75, alpha, scale, blocks_per_pass)
     assert finite
     for image, result, cells in zip(images, results, chosen, strict=True):
         assert distance(result, plain_loop(network, image, cells, PAINTINGS, alpha, scale)) <= 1
@@ -175,7 +175,7 @@ def test_an_overflow_in_any_layer_is_noticed_although_the_relu_may_hide_it(layer
 @pytest.mark.gpu
 def test_a_fused_relu_that_reads_its_empty_output_is_not_used(monkeypatch):
     monkeypatch.setattr(torch, "cudnn_convolution_relu", lambda *arguments: torch.conv2d(*arguments) * 0)
-    monkeypatch.setattr(gpu_convolutions, "fused_relu_works", gpu_convolutions.fused_relu_works.__wrapped__)
+    monkeypatch.setattr(torch_convolutions, "fused_relu_works", torch_convolutions.fused_relu_works.__wrapped__)
     (result,), _, (cells,) = rendered(AdaIN(COMPACT, torch.device("cuda"), torch.float16), [photo(96, 64)])
     assert psnr(result, plain_loop(COMPACT, photo(96, 64), cells, PAINTINGS)) >= 45
 
@@ -220,8 +220,8 @@ def test_lack_of_memory_leads_to_smaller_passes(monkeypatch):
     expected = applied(transform, SAMPLES[:1])[0].image
 
     def hungry(self, images, plan, alpha):
-        budgets.append(plan.budget)
-        if plan.budget > 300:
+        budgets.append(plan.blocks_per_pass)
+        if plan.blocks_per_pass > 300:
             raise torch.OutOfMemoryError
         return render(self, images, plan, alpha)
 

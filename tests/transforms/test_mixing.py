@@ -85,6 +85,7 @@ def test_a_run_starts_from_another_and_sees_fresh_twins(small_sets, monkeypatch)
     [
         ("--augment eed --n 4", "--n is an option of --augment voronoi or shuffle"),
         ("--augment voronoi --p 2", "--p must be at most 1"),
+        ("--augment eed --augment-steps=-1", "--augment-steps must be at least 0"),
         ("--augment-share 1", "--augment-share needs --augment"),
         ("--init nowhere", "--init needs a run"),
         ("--weight 1 --weight 2", "one value of --weight for each set"),
@@ -94,3 +95,14 @@ def test_a_run_starts_from_another_and_sees_fresh_twins(small_sets, monkeypatch)
 def test_a_wrong_call_is_named(options, message, small_sets):
     ran = run("train", "--data", small_sets(), "--output", "run", *options.split())
     assert (ran.status, message in ran.err) == (2, True), ran.err
+
+
+def test_a_stream_takes_its_rank_from_torchrun_before_the_processes_join(small_sets, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    keys = []
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        keys += [item["key"] for item in ShardStream(small_sets())]
+    assert len(keys) == len(set(keys)) == 12
+    with pytest.raises(UsageError, match="not 2 of 2"):
+        ShardStream(small_sets(), rank=2)

@@ -150,6 +150,7 @@ def test_corrupt_draws_among_all_that_is_chosen():
     [
         ("Voronoi", lambda: [(image() / 255 - 0.45) / 0.22], "before Normalize"),
         ("Voronoi", lambda: [image().float()], "lie in 0..1"),
+        ("Voronoi", lambda: [Image.new("RGB", (8, 8))] * 2, "might be a mask"),
         ("EED", lambda: [photo(8, 8)], "ndarray of uint8"),
         ("EED", lambda: [image()[:1]], "RGB image"),
         (

@@ -11,6 +11,7 @@ import typer
 from dataforge.cli.flags import value_after
 from dataforge.cli.parameters import add_command, parameter
 from dataforge.cli.printing import show
+from dataforge.core.errors import UsageError
 from dataforge.datasets.options import InputOptions
 from dataforge.engine.options import JobOptions, RunOptions, checked_kind
 from dataforge.kinds.registry import KINDS
@@ -39,6 +40,10 @@ def add_preview_kind(app: typer.Typer, arguments: Sequence[str]) -> None:
     """Adds the command, with every option of the kind that `arguments` choose made repeatable."""
     chosen = value_after("--kind", arguments)
     own = checked_kind(chosen).options() if chosen else {}
+    if clashes := own.keys() & _GridOptions.options().keys():
+        raise UsageError(
+            f"The kind {chosen} has an option `{min(clashes)}`, which preview has too. Its author must rename it."
+        )
     others = {name: spec for kind in KINDS.values() for name, spec in kind.options().items() if name not in own}
     source = typer.Argument(
         None, metavar="[INPUT]", help="An image, a dataset or shards. Default: the built-in sample."

@@ -233,7 +233,7 @@ class TrainKeywords(TypedDict, total=False):
     target: Text | Sequence[Text]
     """Shards to adapt to. Their labels are never read."""
     uda: Literal["dacs", "daformer", "hrda", "mic", "sepico", "source-only"] | None
-    """How to adapt to `target`. source-only takes none: it is the baseline with the same hyperparameters."""
+    """How to adapt to `target`. source-only takes none: it is the baseline, with the schedule and crop of dacs."""
     masking: bool
     """Add MIC's masked consistency to any `uda` method."""
     weight: float | Sequence[float]

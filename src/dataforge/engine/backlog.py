@@ -1,4 +1,7 @@
-"""The shards that wait for a worker, and what to do about one whose worker is lost."""
+"""The shards that wait for a worker, and what to do about one whose worker is lost.
+
+A worker counts as lost if it dies, hangs, or raises an error that is not meant for the user.
+"""
 
 import dataclasses
 from collections import Counter, deque
@@ -7,15 +10,15 @@ from collections.abc import Hashable, Iterable
 from dataforge.engine.job import Task
 from dataforge.engine.options import RunOptions
 
-UNEXPECTED = "an unexpected"  # starts the reason for a loss that an exception caused
+UNEXPECTED = "an unexpected"  # starts the reason for a loss by an exception, which is stored as text and found by this
 
 _LOSSES_BEFORE_TRIALS = 2
 _LOSSES_BEFORE_GIVING_UP = 5
-_LOSSES_IN_A_ROW = 12  # in one slot, which no few bad samples explain
+_LOSSES_IN_A_ROW = 12  # in one slot and without a success between, so that the fault hardly lies with the samples
 _LOSSES_TO_BLAME_A_SAMPLE = 2  # one might be a pre-empted node
 
 
-def raised(error: BaseException) -> str:
+def reason_for(error: BaseException) -> str:
     """The reason for a loss that `error` caused."""
     return f"{UNEXPECTED} {type(error).__name__}: {error}"
 

@@ -92,7 +92,7 @@ def _check_gpus(plans: Sequence[Plan], options: RunOptions) -> None:
 
 
 def _is_short(job: Job, tasks: list[Task]) -> bool:
-    """Whether Ray would cost more than it gives. A lone sample has no others to share with or to be kept apart from."""
+    """Whether Ray would cost more than it gives. One sample gains neither parallelism nor isolation from it."""
     if job.samples == 1:
         return True
     images = sum(task.images for task in tasks)

@@ -99,7 +99,10 @@ def _read_samples(options: JobOptions) -> tuple[DatasetInfo, list[Sample]]:
         try:
             samples.append(plan.job.read(record))
         except SampleError as error:
-            raise UsageError(f"{record.source} cannot be shown: {error}.") from None
+            if not options.skip_bad:
+                raise UsageError(f"{record.source} cannot be shown: {error}.") from None
+    if not samples:
+        raise UsageError("None of the first samples can be read. Raise `count`.")
     return plan.job.dataset, samples
 
 

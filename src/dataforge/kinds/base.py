@@ -1,7 +1,7 @@
 """What a kind is: its settings (`Kind`), and its implementation once it is loaded (`Transform`).
 
 Their hooks are called in this order, by `generate`, `apply` and `eval` alike. Only `load` and one of `apply_one` and
-`apply` must be written.
+`apply` must be written. A kind with several variants needs `apply`, which is told their names.
 
     once, before any work     Kind.resolve          checks files and weights, and fills in defaults
                               Kind.variants         the sets to write, each named by `variant`

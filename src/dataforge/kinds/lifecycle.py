@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dataforge.core.errors import DataforgeError, SampleError
+from dataforge.core.errors import DataforgeError, SampleError, UsageError
 from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.kinds.base import Context, Kind, Transform
 
@@ -25,6 +25,8 @@ def load(kind: Kind, context: Context) -> Transform:
     if context.device != "cpu":
         kind.require_gpu_libraries()
     transform = kind.load(context)
+    if type(transform).apply is Transform.apply and len(kind.variants()) > 1:
+        raise UsageError(f"The kind {kind.name} has several variants, so its transform must have its own apply method.")
     if context.device != "cpu":
         for check in transform.check():
             if not check.passed:

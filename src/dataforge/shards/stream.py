@@ -1,6 +1,7 @@
 """Shards as an iterable PyTorch dataset, for storage where many small reads are slow."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import torch
 from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
+from dataforge.core.errors import UsageError
 from dataforge.core.seeding import generator
 from dataforge.shards.dataset import Item, as_item
 from dataforge.shards.manifest import ShardInfo
@@ -63,8 +65,13 @@ class ShardStream(IterableDataset[Any]):
         self.transform = transform
         self.batch_size, self.shuffle, self.buffer, self.seed = batch_size, shuffle, buffer, seed
         joined = distributed.is_available() and distributed.is_initialized()
-        self.rank = rank if rank is not None else distributed.get_rank() if joined else 0
-        self.world_size = world_size or (distributed.get_world_size() if joined else 1)
+        # Under torchrun, a stream may be made before the processes have joined.
+        own_rank = distributed.get_rank() if joined else int(os.environ.get("RANK", 0))
+        ranks = distributed.get_world_size() if joined else int(os.environ.get("WORLD_SIZE", 1))
+        self.world_size = world_size or ranks
+        self.rank = rank if rank is not None else own_rank if self.world_size > 1 else 0
+        if not 0 <= self.rank < self.world_size:
+            raise UsageError(f"`rank` must be from 0 to `world_size` - 1, not {self.rank} of {self.world_size}.")
         # In shared memory, so that persistent workers see `set_epoch`.
         self._position = torch.zeros(2, dtype=torch.int64).share_memory_()
 

@@ -37,6 +37,8 @@ class InitialModel:
 
     def load_into(self, segmenter: Segmenter) -> None:
         """Parts that only one of the two has, such as HRDA's attention, are left out or keep their new weights."""
-        missing, _ = segmenter.load_state_dict(self.weights, strict=False)
+        missing, unused = segmenter.load_state_dict(self.weights, strict=False)
         if parts := sorted({name.partition(".")[0] for name in missing}):
             log.warning(f"`init` lacks some weights of the {' and '.join(parts)}, which start afresh.")
+        if any(name.startswith("head.") for name in unused):
+            log.warning("The head of `init` has more branches than this method's, which are left out.")

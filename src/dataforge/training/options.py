@@ -60,7 +60,8 @@ class TrainOptions(LoopOptions):
     compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 10,000 supervised steps.")
     target: tuple[str, ...] = option((), "Shards to adapt to. Their labels are never read.", metavar="DIR")
     uda: Literal["dacs", "daformer", "hrda", "mic", "sepico", "source-only"] | None = option(
-        None, "How to adapt to `target`. source-only takes none: it is the baseline with the same hyperparameters."
+        None,
+        "How to adapt to `target`. source-only takes none: it is the baseline, with the schedule and crop of dacs.",
     )
     masking: bool = option(False, "Add MIC's masked consistency to any `uda` method.")
     weight: tuple[float, ...] = option(
@@ -113,6 +114,9 @@ def split_train_options(values: Mapping[str, Any]) -> tuple[TrainOptions, dict[s
         raise UsageError(f"`{name}` is an option of `augment` {owners}.")
     kind_values = {own_names[name]: value for name, value in values.items() if name in own_names}
     if options.augment:
+        for name, spec in augment_options(options.augment).items():
+            if name in values:
+                spec.convert(values[name])  # so that an error has the name that the caller used
         KINDS[options.augment].from_values(kind_values)
     return options, kind_values
 

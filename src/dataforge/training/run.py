@@ -9,6 +9,7 @@ import torch
 
 from dataforge.evaluation.networks.classes import check_classes
 from dataforge.models import checkpoint
+from dataforge.models.backbones import make_backbone
 from dataforge.models.segmenter import Architecture, make_segmenter
 from dataforge.shards.reader import ShardSet, common_classes, open_labelled
 from dataforge.shards.variants import checked_weights
@@ -70,7 +71,10 @@ def run_training(options: TrainOptions, augment_values: Mapping[str, Any], quiet
             start.load_into(segmenter)
         setup = Setup(hyperparameters, sets, val, classes, options.seed, compute, weights, twins)
         if method and targets:
-            objective: Supervised = Adaptation(segmenter, setup, method, targets, target_augmentation, pretrained)
+            imagenet = segmenter.backbone if method.feature_distance and pretrained else None
+            if method.feature_distance and start:  # a resume finds these weights in its state
+                imagenet = make_backbone(architecture.name.split("-")[1], pretrained=not run.resumes)
+            objective: Supervised = Adaptation(segmenter, setup, method, targets, target_augmentation, imagenet)
         else:
             objective = Supervised(segmenter, setup)
 

@@ -13,7 +13,7 @@ from dataforge.shards.reader import ShardSet, locate_among
 from dataforge.shards.variants import choose_variant
 from dataforge.training.augmentation import Augmentation
 
-Draw = Callable[[int], dict[str, Tensor]]
+SampleSource = Callable[[int], dict[str, Tensor]]
 
 
 def shuffled_index(number: int, count: int, *seed: object) -> int:
@@ -62,10 +62,10 @@ class LabelledCrops:
 
 
 class JoinedSamples(Dataset[dict[str, Tensor]]):
-    """Sample n holds what each of `draws` gives for n."""
+    """Sample n holds what each of `sources` gives for n."""
 
-    def __init__(self, *draws: Draw) -> None:
-        self._draws = draws
+    def __init__(self, *sources: SampleSource) -> None:
+        self._sources = sources
 
     def __getitem__(self, number: int) -> dict[str, Tensor]:
-        return {name: tensor for draw in self._draws for name, tensor in draw(number).items()}
+        return {name: tensor for source in self._sources for name, tensor in source(number).items()}

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, distributed
 from torch.utils import _pytree
 from torch.utils.data import get_worker_info
@@ -54,6 +55,11 @@ class KindTransform(Generic[K], v2.Transform):
 
     def transform_leaves(self, leaves: list[Any], images: list[int], seeds: list[int]) -> list[Any]:
         """The sample's `leaves`, of which those at the indices `images` are replaced by their twins."""
+        if sum(isinstance(leaf, Image.Image) and leaf.mode == "RGB" for leaf in leaves) > 1:
+            raise UsageError(
+                "This sample has several RGB PIL images, of which one might be a mask. "
+                "Mark the images with v2.functional.to_image, and any masks as tv_tensors.Mask."
+            )
         twins = list(leaves)
         for index in images:
             twins[index] = like(leaves[index], self._twin(as_batch(leaves[index], len(seeds)), seeds))

@@ -34,4 +34,4 @@ class Voronoi(KindTransform[settings.Voronoi]):
             context = Context(seed=0, device=str(images.device), threads=torch.get_num_threads(), classes=())
             self.loaded[images.device] = lifecycle.load(self.kind, context)
         stylizer = self.loaded[images.device]
-        return stylizer.render(images, [stylizer.draw(seed, "", size_of(images)).cells for seed in seeds])
+        return stylizer.render_on_device(images, [stylizer.draw(seed, "", size_of(images)).draw for seed in seeds])

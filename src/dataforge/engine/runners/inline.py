@@ -1,10 +1,10 @@
-"""`workers=0`: the same shard function, in this process."""
+"""Making shards without Ray: for `workers=0`, for a short job, and where Ray cannot be kept off the network."""
 
 import traceback
 from collections.abc import Callable
 
 from dataforge.core.errors import DataforgeError, IncompleteError
-from dataforge.engine.backlog import Backlog, raised, traceback_hint
+from dataforge.engine.backlog import Backlog, reason_for, traceback_hint
 from dataforge.engine.job import Job
 from dataforge.engine.options import RunOptions
 from dataforge.engine.worker import Worker
@@ -43,10 +43,10 @@ class InlineRunner:
             except Exception as error:
                 if self._options.traceback:
                     log.warning(traceback.format_exc())
-                backlog.lost(task, raised(error))
+                backlog.lost(task, reason_for(error))
                 if backlog.is_hopeless():
                     hint = traceback_hint(self._options)
-                    raise IncompleteError(f"Every sample fails with {raised(error)}. {hint}") from error
+                    raise IncompleteError(f"Every sample fails with {reason_for(error)}. {hint}") from error
 
     def _device_for(self, job: Job) -> str:
         return "cuda" if job.kind.uses_gpu and usable_gpus(self._options.device) else "cpu"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dataforge.kinds.voronoi.styles import Paintings
     from dataforge.kinds.voronoi.weights import Weights
 
-_BUILT_IN_STYLES = "built-in 2"  # in a set's hash, so it must change whenever they do
+_BUILT_IN_STYLES = "built-in 2"  # part of a set's identity: raise the number when their file changes
 _CITYSCAPES_HEIGHT = 1024  # at which the paper shows that people and signs survive
 _STYLE_SIZE = 512  # as in pytorch-AdaIN's test script
 

@@ -23,7 +23,7 @@ from dataforge.kinds.grouped import GroupedTransform, batch_size_for
 from dataforge.kinds.lanes import Lanes
 from dataforge.kinds.voronoi.styles import Paintings, built_in_styles, painted_styles
 from dataforge.kinds.voronoi.weights import Weights
-from dataforge.ops.adain.blocks import even_share, plan
+from dataforge.ops.adain.blocks import chunk_size, plan
 from dataforge.ops.adain.draw import Draw, draw
 from dataforge.ops.adain.network import adain, statistics
 from dataforge.ops.adain.render import AdaIN, mixed_dtype
@@ -33,9 +33,9 @@ from dataforge.system.messages import log
 R = TypeVar("R")
 
 _PIXELS_PER_BATCH = 2 << 20
-_SMALLEST_BUDGET = 64  # blocks in one pass through the network: see `ops.adain.blocks.Plan`
+_FEWEST_BLOCKS_PER_PASS = 64  # blocks in one pass through the network: see `ops.adain.blocks.Plan`
 _OVERFLOWS_IN_A_ROW = 3  # after which 16 bits are given up
-# Far below what rounding costs, and far above what a wrong computation reaches.
+# The least PSNR against the CPU. Rounding scores far above it, and a wrong kernel far below.
 _LEAST_DECIBELS = {torch.float32: 35, torch.float16: 35, torch.bfloat16: 25}
 
 
@@ -54,7 +54,7 @@ class Stylization(NamedTuple):
 class NamedDraw(NamedTuple):
     """A draw, with what a shard records of it."""
 
-    cells: Draw
+    draw: Draw
     paintings: list[str]  # each cell's, or "" if it is left alone
     uses: dict[str, str]  # see `Sample.uses`
 
@@ -70,12 +70,16 @@ class StagedGroup(NamedTuple):
     """Samples of one size that are ready for the device."""
 
     group: list[Prepared]
-    budget: int  # that it was planned for
+    blocks_per_pass: int  # that it was block_plan for
     arrays: Staged  # the images and their plan
 
 
 class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
-    """Joins `ops.adain` to a worker: `prepare` draws, `stage` plans a batch, and `apply_group` renders it."""
+    """Joins `ops.adain` to the settings, the styles and a device. There are two ways through it.
+
+    Shards, from arrays on the host: `prepare` draws, `stage` plans a batch, and `apply_group` renders it.
+    `dataforge.transforms.Voronoi`, from tensors on the device: `draw`, and then `render_on_device`.
+    """
 
     def __init__(self, settings: Stylization, context: Context) -> None:
         self._settings, self.seed = settings, context.seed
@@ -88,7 +92,7 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
         # The first is used, and the last when that overflows. Only float16 does: bfloat16 has the range of float32.
         dtypes = [dtype, torch.float32] if dtype == torch.float16 else [dtype]
         self._stylizers = [AdaIN(self._network, self._lanes.device, one) for one in dtypes]
-        self._budget, self._overflows = self._stylizers[0].budget, 0
+        self._blocks_per_pass, self._overflows = self._stylizers[0].blocks_per_pass, 0
         if self._lanes.on_gpu:
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH // settings.scale**2)
         if settings.paintings:
@@ -102,7 +106,7 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
         staged = Staged(painting[None], self._lanes.device)
 
         def measured(stylizer: AdaIN) -> np.ndarray | None:
-            styles, finite = stylizer.measure(channels_first(staged.upload()), self._budget)
+            styles, finite = stylizer.measure(channels_first(staged.upload()), self._blocks_per_pass)
             return styles[0].cpu().numpy() if finite else None
 
         return self._lanes.run(self._with_fallbacks, measured)
@@ -121,18 +125,18 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
 
         return NamedDraw(draw(generator(seed, key, "voronoi"), size, settings.n, settings.p, draw_style), names, uses)
 
-    def render(self, images: Tensor, draws: Sequence[Draw]) -> Tensor:
+    def render_on_device(self, images: Tensor, draws: Sequence[Draw]) -> Tensor:
         """Stylizes uint8 N x 3 x H x W that are on the device already, in the caller's thread and stream."""
         size, scale = Size(images.shape[3], images.shape[2]), self._settings.scale
 
         def rendered(part: slice, stylizer: AdaIN) -> Tensor | None:
-            planned = Staged(plan(draws[part], size, scale, self._budget), images.device).upload()
-            result, finite = stylizer.render(images[part], planned, self._settings.alpha)
+            block_plan = Staged(plan(draws[part], size, scale, self._blocks_per_pass), images.device).upload()
+            result, finite = stylizer.render(images[part], block_plan, self._settings.alpha)
             return result if finite else None
 
         # As many as fill one pass of the encoder. With more, each would be cut into overlapping windows.
         blocks = math.prod(math.ceil(side * scale / BLOCK) for side in size)
-        at_once = even_share(len(images), max(1, self._budget // blocks))
+        at_once = chunk_size(len(images), max(1, self._blocks_per_pass // blocks))
         parts = (slice(start, start + at_once) for start in range(0, len(images), at_once))
         return torch.cat([self._with_fallbacks(functools.partial(rendered, part)) for part in parts])
 
@@ -144,15 +148,17 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
         return prepared.sample.image.shape
 
     def stage(self, group: list[Prepared]) -> StagedGroup:
-        images, budget = stacked([one.sample.image for one in group]), self._budget
-        planned = plan([one.draw for one in group], size_of(images[0]), self._settings.scale, budget)
-        return StagedGroup(group, budget, Staged((images, planned), self._lanes.device))
+        images, blocks_per_pass = stacked([one.sample.image for one in group]), self._blocks_per_pass
+        block_plan = plan([one.draw for one in group], size_of(images[0]), self._settings.scale, blocks_per_pass)
+        return StagedGroup(group, blocks_per_pass, Staged((images, block_plan), self._lanes.device))
 
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
         def rendered(stylizer: AdaIN) -> np.ndarray | None:
-            # If memory has run out since the group was planned, it is planned again for smaller passes.
-            arrays = staged.arrays if staged.budget <= self._budget else self.stage(staged.group).arrays
-            return _rendered(stylizer, arrays, self._settings.alpha)
+            # If memory has run out since the group was block_plan, it is block_plan again for smaller passes.
+            arrays = (
+                staged.arrays if staged.blocks_per_pass <= self._blocks_per_pass else self.stage(staged.group).arrays
+            )
+            return _upload_render_download(stylizer, arrays, self._settings.alpha)
 
         images = self._lanes.run(self._with_fallbacks, rendered)
         yield [one.sample.replace(image=image) for one, image in zip(staged.group, images)]
@@ -176,20 +182,20 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
             try:
                 return work()
             except torch.OutOfMemoryError:
-                if self._budget <= _SMALLEST_BUDGET:
+                if self._blocks_per_pass <= _FEWEST_BLOCKS_PER_PASS:
                     raise
-                self._budget //= 2
+                self._blocks_per_pass //= 2
 
     def check(self) -> Iterator[Check]:
         """Compares with the plain network on the CPU. If only 16 bits fail, they are given up."""
         image, paintings = small_picture(), [small_picture(number, 32, 32) for number in (1, 2)]
         sites = np.array([[20.0, 20.0], [70.0, 50.0]])
         expected, styles = self._plain_stylization(image, sites, paintings)
-        planned = plan([Draw(sites, dict(enumerate(styles)))], size_of(image), 1, self._budget)
-        staged = Staged((image[None], planned), self._lanes.device)
+        block_plan = plan([Draw(sites, dict(enumerate(styles)))], size_of(image), 1, self._blocks_per_pass)
+        staged = Staged((image[None], block_plan), self._lanes.device)
         while True:
             stylizer = self._stylizers[0]
-            found = self._lanes.run(_rendered, stylizer, staged, 1.0)
+            found = self._lanes.run(_upload_render_download, stylizer, staged, 1.0)
             name, least = str(stylizer.dtype).replace("torch.", "AdaIN in "), _LEAST_DECIBELS[stylizer.dtype]
             check = Check(name, np.nan, least) if found is None else Check.compare(name, found[0], expected, least)
             if check.passed or len(self._stylizers) == 1:
@@ -214,8 +220,8 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
         return pieced, torch.stack(statistics(style), 1).flatten(2).numpy()
 
 
-def _rendered(stylizer: AdaIN, arrays: Staged, alpha: float) -> np.ndarray | None:
-    images, planned = arrays.upload()
-    result, finite = stylizer.render(channels_first(images), planned, alpha)
+def _upload_render_download(stylizer: AdaIN, arrays: Staged, alpha: float) -> np.ndarray | None:
+    images, block_plan = arrays.upload()
+    result, finite = stylizer.render(channels_first(images), block_plan, alpha)
     pixels = download(result)
     return pixels if finite else None

@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from dataforge_kernels.blocks import BLOCK, FAR, SQUARES, boxes_in_blocks, measure_distances
+from dataforge_kernels.blocks import BLOCK, FAR, SQUARES_PER_SIDE, boxes_in_blocks, measure_distances
 from dataforge_kernels.cells import cell_map
 
 from dataforge.core.size import Size
@@ -50,8 +50,8 @@ class Edge(NamedTuple):
 class Blocks(NamedTuple):
     """A list of blocks that are decoded together. Its arrays are padded to a multiple of `BATCH_STEP`."""
 
-    counts: tuple[int, ...]  # how many of them each map needs
-    cells: Array  # which of the plan's cells each block belongs to
+    counts: tuple[int, ...]  # how long a start of the list each map needs. The last is the blocks that cells touch
+    cells: Array  # each block's cell, numbered as in `BlockPlan.owners`
     images: Array
     places: Array  # in the grid of blocks, counted row by row through all the images
     rows: Array
@@ -61,18 +61,18 @@ class Blocks(NamedTuple):
     edges: list[Edge]  # top, bottom, left, right
 
 
-class Plan(NamedTuple):
-    """For a batch of images of one size. Its stylized cells are numbered from 1, through all the images."""
+class BlockPlan(NamedTuple):
+    """For a batch of images of one size. Only stylized cells have numbers here: from 1, through the batch."""
 
     size: Size  # that the network sees: enlarged by `scale`, and at least `MIN_SIDE`
     scale: int
-    budget: int  # how many blocks go through the network together. This bounds memory, whatever the images' size
+    blocks_per_pass: int  # that cells touch, not counting their neighbours. It bounds memory at any size of image
     styles: Array  # float32, cells x 2 x C
     owners: Array  # N x H x W, at `size` in whole blocks: each pixel's cell, or 0 where it stays as it is
     passes: list[Blocks]  # none if no pixel is stylized
 
 
-def plan(draws: Sequence[Draw], size: Size, scale: int, budget: int) -> Plan:
+def plan(draws: Sequence[Draw], size: Size, scale: int, blocks_per_pass: int) -> BlockPlan:
     """Plans a batch with these `draws`. Its images have `size`, and are stylized at `scale` times that."""
     seen = Size(*(max(MIN_SIDE, scale * side) for side in size))
     rows, columns = math.ceil(seen.height / BLOCK), math.ceil(seen.width / BLOCK)
@@ -85,42 +85,47 @@ def plan(draws: Sequence[Draw], size: Size, scale: int, budget: int) -> Plan:
         cells = cell_map(draw.sites, *size, numbers)
         enlarged = cells if scale == 1 else cells.repeat(scale, 0).repeat(scale, 1)
         owners[index, : scale * size.height, : scale * size.width] = enlarged
-    passes = [_list_blocks(*one, image_of_cell, rows, columns) for one in _passes(owners, budget)]
-    return Plan(seen, scale, budget, np.array(styles, np.float32), owners, passes)
+    passes = [_list_blocks(*one, image_of_cell, rows, columns) for one in _passes(owners, blocks_per_pass)]
+    return BlockPlan(seen, scale, blocks_per_pass, np.array(styles, np.float32), owners, passes)
 
 
-def _passes(owners: np.ndarray, budget: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Up to `budget` blocks at a time that cells touch: their codes, their cells, and the cell's box in each.
+def _passes(owners: np.ndarray, blocks_per_pass: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Up to `blocks_per_pass` blocks at a time that cells touch: their codes, their cells, and the cell's box in each.
 
-    A region is a cell, or an even part of one that is over the budget. No region is divided between passes, so
+    A region is a cell, or an even part of one that is too large for a pass. No region is divided between passes, so
     that a cell's rounding does not depend on which others share its batch.
     """
     cells, rows, columns, boxes = boxes_in_blocks(owners)
     starts: list[int] = []  # of the regions, among the touched blocks
     for first, count in zip(*np.unique(cells, return_index=True, return_counts=True)[1:]):
-        starts += range(first, first + count, even_share(count, budget))
+        starts += range(first, first + count, chunk_size(count, blocks_per_pass))
     bounds = np.array([*starts, len(cells)])
     codes = np.repeat(np.arange(len(starts)), np.diff(bounds)) * _REGION + rows * _ROW + columns
     start = 0
     while start < len(cells):
-        stop = bounds[np.searchsorted(bounds, start + budget, side="right") - 1]
+        stop = bounds[np.searchsorted(bounds, start + blocks_per_pass, side="right") - 1]
         yield codes[start:stop], cells[start:stop], boxes[start:stop]
         start = stop
 
 
 def _list_blocks(
-    touched: np.ndarray, cells: np.ndarray, boxes: np.ndarray, image_of_cell: np.ndarray, height: int, width: int
+    touched_codes: np.ndarray,
+    cells: np.ndarray,
+    boxes: np.ndarray,
+    image_of_cell: np.ndarray,
+    grid_rows: int,
+    grid_columns: int,
 ) -> Blocks:
-    """The `touched` blocks and those within reach of them, in a grid of `height` x `width` blocks."""
+    """The touched blocks and those within reach of them, in a grid of `grid_rows` x `grid_columns` blocks."""
     # No map reaches as far as a block is wide, so the touched blocks' neighbours are all the candidates.
-    codes, around = np.unique(touched[:, None, None] + _NEIGHBOUR_STEPS, return_inverse=True)
+    codes, around = np.unique(touched_codes[:, None, None] + _NEIGHBOUR_STEPS, return_inverse=True)
     around = around.reshape(-1, 3, 3)  # touched x 3 x 3, into `codes`
-    distances = np.full((len(codes), SQUARES, SQUARES), FAR, np.uint8)
+    distances = np.full((len(codes), SQUARES_PER_SIDE, SQUARES_PER_SIDE), FAR, np.uint8)
     measure_distances(boxes, around, distances)
     cell_of = np.empty(len(codes), np.int64)
     cell_of[around] = cells[:, None, None]
     rows, columns = codes % _REGION // _ROW, codes % _ROW  # -1 wraps round, and so lies beyond the grid too
-    nearest = np.where((rows < height) & (columns < width), distances.min((1, 2)), FAR)
+    nearest = np.where((rows < grid_rows) & (columns < grid_columns), distances.min((1, 2)), FAR)
 
     counts = tuple(int((nearest <= reach).sum()) for reach in REACHES)
     order = np.argsort(nearest, kind="stable")[: counts[0]]  # the list, as indices into `codes`
@@ -134,13 +139,13 @@ def _list_blocks(
     neighbours = np.where(stored, index_in_list[found], index_in_list[order])
 
     rows, columns, cell_of = rows[order], columns[order], cell_of[order]
-    on_edges = map(np.flatnonzero, (rows == 0, rows == height - 1, columns == 0, columns == width - 1))
+    on_edges = map(np.flatnonzero, (rows == 0, rows == grid_rows - 1, columns == 0, columns == grid_columns - 1))
     edges = [Edge(blocks, tuple(np.searchsorted(blocks, counts).tolist())) for blocks in on_edges]
     images = image_of_cell[cell_of - 1]
-    places = (images * height + rows) * width + columns
+    places = (images * grid_rows + rows) * grid_columns + columns
     return Blocks(counts, cell_of, images, places, rows, columns, neighbours, distances[order], edges)
 
 
-def even_share(total: int, most: int) -> int:
+def chunk_size(total: int, most: int) -> int:
     """The size of the fewest equal parts of `total` that have at most `most` each."""
     return math.ceil(total / math.ceil(total / most))

@@ -13,25 +13,26 @@ from torch.nn import functional
 
 from dataforge.core.size import Size
 from dataforge.ops.adain import MIN_SIDE
-from dataforge.ops.adain.blocks import STRIDES, Blocks, Plan, even_share
-from dataforge.ops.adain.cpu_convolutions import CpuConvolutions
-from dataforge.ops.adain.gpu_convolutions import GpuConvolutions
+from dataforge.ops.adain.blocks import STRIDES, BlockPlan, Blocks, chunk_size
 from dataforge.ops.adain.layers import CHANNELS, decoder_layers, encoder_layers
 from dataforge.ops.adain.network import EPSILON, Stylizer
+from dataforge.ops.adain.torch_convolutions import TorchConvolutions
+from dataforge.ops.adain.winograd_convolutions import WinogradConvolutions
 
 _STRIDE = STRIDES[0]  # of the features, in pixels
+_BLOCKS_PER_PASS = {"cuda": 3072, "cpu": 1100}  # a Cityscapes frame in one pass, or in two
 _HALO = 32  # a feature depends on pixels up to 30 beyond its own
 
 
 class Convolutions(Protocol):
-    """The layers on one device. They may add scalars to `checks`, which are finite unless a layer overflowed."""
+    """The layers on one device. They add scalars to `probes`, which are finite unless a layer has overflowed."""
 
     dtype: torch.dtype  # of the maps
 
-    def encode(self, images: Tensor, checks: list[Tensor]) -> Tensor:
+    def encode(self, images: Tensor, probes: list[Tensor]) -> Tensor:
         """N x H x W x 4 within ±1, to N x H/8 x W/8 x C, rounded up. Valid until the next call."""
 
-    def decode(self, features: Tensor, blocks: Blocks, size: Size, checks: list[Tensor]) -> Tensor:
+    def decode(self, features: Tensor, blocks: Blocks, size: Size, probes: list[Tensor]) -> Tensor:
         """blocks x 4 x 4 x C, to grey levels of the blocks that cells touch, touched x 32 x 32 x 4.
 
         `size` is that of the whole decoded image. The result is valid until the next call.
@@ -57,40 +58,40 @@ class AdaIN:
 
     def __init__(self, network: Stylizer, device: torch.device, dtype: torch.dtype) -> None:
         self.device, self.dtype = device, dtype
-        self.budget = 3072 if device.type == "cuda" else 1100  # a good `Plan.budget` here
+        self.blocks_per_pass = _BLOCKS_PER_PASS[device.type]
         layers = encoder_layers(network), decoder_layers(network)
-        by_kernel = dtype == torch.float32 or (dtype == torch.bfloat16 and not vectors.HAS_MATRIX_UNITS)
+        use_winograd = dtype == torch.float32 or (dtype == torch.bfloat16 and not vectors.HAS_MATRIX_UNITS)
         self._convolutions: Convolutions
-        if device.type == "cpu" and by_kernel:
-            self._convolutions = CpuConvolutions(*layers, bfloat16=dtype == torch.bfloat16)
+        if device.type == "cpu" and use_winograd:
+            self._convolutions = WinogradConvolutions(*layers, bfloat16=dtype == torch.bfloat16)
         else:
-            self._convolutions = GpuConvolutions(*layers, device, dtype)
+            self._convolutions = TorchConvolutions(*layers, device, dtype)
 
-    def measure(self, paintings: Tensor, budget: int) -> Result:
+    def measure(self, paintings: Tensor, blocks_per_pass: int) -> Result:
         """The styles of uint8 N x 3 x H x W pictures: float32 N x 2 x C, the features' means and deviations."""
-        checks: list[Tensor] = []
-        _, means, deviations = self._encode(_as_rgbx(paintings), budget, checks)
-        return Result(torch.stack([means, deviations], 1), _all_finite(checks))
+        probes: list[Tensor] = []
+        _, means, deviations = self._encode(_as_rgbx(paintings), blocks_per_pass, probes)
+        return Result(torch.stack([means, deviations], 1), _all_finite(probes))
 
-    def render(self, images: Tensor, plan: Plan, alpha: float) -> Result:
+    def render(self, images: Tensor, plan: BlockPlan, alpha: float) -> Result:
         """uint8 N x 3 x H x W to the same, with each cell of `plan` in its style, at strength `alpha`."""
         if not plan.passes:
             return Result(images, images.new_ones((), dtype=torch.bool))
-        checks: list[Tensor] = []
+        probes: list[Tensor] = []
         original, scale = _as_rgbx(images), plan.scale  # N x H x W x 4
         _, height, width, _ = original.shape
-        features, means, deviations = self._encode(_enlarged(original, scale), plan.budget, checks)
+        features, means, deviations = self._encode(_enlarged(original, scale), plan.blocks_per_pass, probes)
         features = _in_blocks(features, BLOCK // _STRIDE)
-        painted = self._decode(features, means, deviations, plan, alpha, checks)[:, : scale * height, : scale * width]
+        painted = self._decode(features, means, deviations, plan, alpha, probes)[:, : scale * height, : scale * width]
         del features
         if scale > 1:
             small = functional.avg_pool2d(painted.permute(0, 3, 1, 2).float(), scale).permute(0, 2, 3, 1)
             painted = small.round_().to(torch.uint8).contiguous()
         stylized = plan.owners[:, : scale * height : scale, : scale * width : scale, None].bool()
         pixels = torch.where(stylized, painted.view(torch.int32), original.view(torch.int32)).view(torch.uint8)
-        return Result(pixels[..., :3].permute(0, 3, 1, 2), _all_finite(checks))
+        return Result(pixels[..., :3].permute(0, 3, 1, 2), _all_finite(probes))
 
-    def _encode(self, images: Tensor, budget: int, checks: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    def _encode(self, images: Tensor, blocks_per_pass: int, probes: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """From N x H x W x 4 grey levels: the features less their means, and their means and deviations (N x C).
 
         The features are N x H/8 x W/8 x C, padded with zeros to whole blocks.
@@ -98,9 +99,11 @@ class AdaIN:
         images = _lengthened(images)
         count, height, width, _ = images.shape
         features = None
-        for (rows, own_rows, down), (columns, own_columns, across) in _windows(height, width, budget // count):
-            window = images[:, rows, columns].to(self._convolutions.dtype, copy=True).sub_(128).div_(128)
-            encoded = self._convolutions.encode(window, checks)[:, own_rows, own_columns]
+        for (rows, own_rows, down), (columns, own_columns, across) in _encoder_crops(
+            height, width, blocks_per_pass // count
+        ):
+            crop = images[:, rows, columns].to(self._convolutions.dtype, copy=True).sub_(128).div_(128)
+            encoded = self._convolutions.encode(crop, probes)[:, own_rows, own_columns]
             if features is None:
                 sides = (math.ceil(side / BLOCK) * BLOCK // _STRIDE for side in (height, width))
                 features = encoded.new_zeros(count, *sides, encoded.shape[3])
@@ -113,11 +116,11 @@ class AdaIN:
         # Row by row, which needs no copy of the features and keeps the sums short.
         squares = torch.linalg.vector_norm(inside, dim=2, dtype=torch.float32).square_().sum(1)
         deviations = (squares / (inside.shape[1] * inside.shape[2] - 1) + EPSILON).sqrt()
-        checks.append(deviations.sum())
+        probes.append(deviations.sum())
         return features, means, deviations
 
     def _decode(
-        self, features: Tensor, means: Tensor, deviations: Tensor, plan: Plan, alpha: float, checks: list[Tensor]
+        self, features: Tensor, means: Tensor, deviations: Tensor, plan: BlockPlan, alpha: float, probes: list[Tensor]
     ) -> Tensor:
         """From features in blocks: uint8 N x H x W x 4 in whole blocks, with 0 where no cell is stylized."""
         owner_blocks = _in_blocks(plan.owners[..., None], BLOCK)
@@ -131,8 +134,8 @@ class AdaIN:
             restyled = features.index_select(0, blocks.places)  # blocks x 4 x 4 x C
             torch.addcmul(offsets[:, None, None], restyled, gains[:, None, None], out=restyled)
 
-            grey_levels = self._convolutions.decode(restyled, blocks, decoded_size, checks)  # touched x 32 x 32 x 4
-            checks.append(grey_levels.sum(dtype=torch.float32))
+            grey_levels = self._convolutions.decode(restyled, blocks, decoded_size, probes)  # touched x 32 x 32 x 4
+            probes.append(grey_levels.sum(dtype=torch.float32))
             pixels = grey_levels.clamp_(0, 255).round_().to(torch.uint8).view(torch.int32)  # touched x 32 x 32 x 1
             cells, places = blocks.cells[: len(pixels)].to(plan.owners.dtype), blocks.places[: len(pixels)]
             owned = owner_blocks.index_select(0, places) == cells[:, None, None, None]
@@ -165,14 +168,14 @@ def _lengthened(images: Tensor) -> Tensor:
     return images
 
 
-def _windows(height: int, width: int, budget: int) -> Iterator[tuple[tuple[slice, slice, int], ...]]:
-    """Overlapping parts of an image, of about `budget` blocks each, to be encoded one after the other.
+def _encoder_crops(height: int, width: int, blocks_per_pass: int) -> Iterator[tuple[tuple[slice, slice, int], ...]]:
+    """Overlapping parts of an image, of about `blocks_per_pass` blocks each, to be encoded one after the other.
 
     For each axis: the pixels to encode, which of the resulting features are right, and where those belong.
     """
-    rows, columns, budget = math.ceil(height / BLOCK), math.ceil(width / BLOCK), max(1, budget)
-    wide = even_share(columns, max(math.isqrt(budget), budget // rows))
-    tall = even_share(rows, budget // wide)
+    rows, columns, blocks_per_pass = math.ceil(height / BLOCK), math.ceil(width / BLOCK), max(1, blocks_per_pass)
+    wide = chunk_size(columns, max(math.isqrt(blocks_per_pass), blocks_per_pass // rows))
+    tall = chunk_size(rows, blocks_per_pass // wide)
 
     def along(length: int, step: int) -> Iterator[tuple[slice, slice, int]]:
         for start in range(0, length, step):
@@ -188,5 +191,5 @@ def _in_blocks(maps: Tensor, side: int) -> Tensor:
     return maps.unflatten(2, (-1, side)).unflatten(1, (-1, side)).transpose(2, 3).flatten(0, 2).contiguous()
 
 
-def _all_finite(checks: list[Tensor]) -> Tensor:
-    return torch.stack(checks).isfinite().all()
+def _all_finite(probes: list[Tensor]) -> Tensor:
+    return torch.stack(probes).isfinite().all()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dataforge.core.classes import IGNORE
 from dataforge.models.segmenter import Segmenter
@@ -24,7 +24,10 @@ _CONTRAST_START = 3000  # SePiCo's warm-up of its 40,000 steps. A shorter run ke
 
 
 class Adaptation(Supervised):
-    """Supervised training on the source, and self-training on the target with a teacher's pseudo-labels."""
+    """Supervised training on the source, and self-training on the target with a teacher's pseudo-labels.
+
+    With an `imagenet_backbone`, the student's features are also kept near that one's.
+    """
 
     def __init__(
         self,
@@ -33,7 +36,7 @@ class Adaptation(Supervised):
         method: Method,
         targets: Sequence[ShardSet],
         target_augmentation: Augmentation,
-        pretrained: bool,
+        imagenet_backbone: nn.Module | None,
     ) -> None:
         super().__init__(segmenter, setup)
         hyperparameters, classes, seed = setup.hyperparameters, setup.classes, setup.seed
@@ -44,7 +47,7 @@ class Adaptation(Supervised):
             wanted = _RARE_PIXELS_IN_CROP[method.two_resolutions] * crop.width * crop.height / method.crop**2
             source = RareClassCrops.of(source, wanted)
         self.samples = JoinedSamples(source, TargetCrops(targets, target_augmentation, seed, method))
-        self.distance = FeatureDistance(segmenter.backbone, classes) if method.feature_distance and pretrained else None
+        self.distance = FeatureDistance(imagenet_backbone, classes) if imagenet_backbone else None
         self.distributions = ClassDistributions(len(classes), Projection.width) if method.contrast else None
         if method.contrast:
             self.student["projection"] = Projection(segmenter.backbone)

@@ -27,7 +27,7 @@ class Status(NamedTuple):
 
 @functools.cache
 def code_version() -> str:
-    """The version, and a hash of the code: installs from two commits may share a version."""
+    """The version, and a hash of the code: installs from two commits may expected_samples a version."""
     roots = Path(version.__file__).parents[1], Path(dataforge_kernels.__file__).parent
     files = [path for root in roots for path in sorted(root.rglob("*")) if path.suffix in (".py", ".cu")]
     return f"{version.__version__} ({digest([file_digest(path) for path in files])[:8]})"
@@ -69,14 +69,14 @@ class Actor:
     def code_version(self) -> str:
         return code_version()
 
-    def load(self, job: Job, device: str, threads: int, share: int) -> DataforgeError | None:
-        """Makes the worker for `job`, of whose samples it will get about `share`."""
+    def load(self, job: Job, device: str, threads: int, expected_samples: int) -> DataforgeError | None:
+        """Makes the worker for `job`, of whose samples it will get about `expected_samples`."""
         vars(self).pop("_worker", None)  # the last job's weights go first
         release_memory()
         try:
             if unseen := job.unseen():
                 return UsageError(f"it cannot see {unseen}")
-            self._worker = Worker(job, device, threads, share)
+            self._worker = Worker(job, device, threads, expected_samples)
         except DataforgeError as error:
             return error
         return None

@@ -26,7 +26,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dataforge.core.errors import DataforgeError, IncompleteError, UsageError
 from dataforge.core.wording import listed
-from dataforge.engine.backlog import UNEXPECTED, Backlog, raised, traceback_hint
+from dataforge.engine.backlog import UNEXPECTED, Backlog, reason_for, traceback_hint
 from dataforge.engine.job import Job, Task
 from dataforge.engine.options import RunOptions
 from dataforge.engine.runners.ray.actor import Actor, Status, code_version
@@ -48,7 +48,7 @@ class _State(enum.Enum):
 
 
 @dataclasses.dataclass(eq=False)
-class _Worker:
+class _ActorState:
     """What the driver knows of one actor."""
 
     slot: Slot
@@ -71,8 +71,8 @@ class _Worker:
 
 
 class _Call(NamedTuple):
-    worker: _Worker
-    on_answer: Callable[[_Worker, Any], None]
+    worker: _ActorState
+    on_answer: Callable[[_ActorState, Any], None]
 
 
 class Pool:
@@ -80,16 +80,19 @@ class Pool:
 
     def __init__(self, options: RunOptions) -> None:
         self._options = options
-        self._workers: list[_Worker] = []
+        self._workers: list[_ActorState] = []
         self._calls: dict[ray.ObjectRef, _Call] = {}  # that are unanswered
+        self._free_share = 1.0  # of the cluster's cores, when the pool began
         self._task_ids = itertools.count()
         self._failed_starts: Counter[str] = Counter()  # by node id
-        self._excluded: dict[str, str] = {}  # node id -> why
+        self._excluded_nodes: dict[str, str] = {}  # node id -> why
 
     def check(self, job: Job) -> None:
         """Raises `UsageError` if other jobs hold the GPUs or cores that this one wants. Ray would wait for ever."""
         if self._options.address:
-            place(job, [free_resources()], self._options, strict=True)
+            free = free_resources()
+            place(job, [free], self._options, strict=True)
+            self._free_share = free.cores / max(1, sum(node.cores for node in living_nodes()))
 
     def run(self, job: Job, backlog: Backlog, report: Callable[[int], None]) -> None:
         """Works until the backlog is empty, reporting how many images are done."""
@@ -116,7 +119,7 @@ class Pool:
 
     def _begin(self, job: Job, backlog: Backlog) -> None:
         self._job, self._job_reference, self._backlog = job, ray.put(job), backlog
-        self._excluded.clear()
+        self._excluded_nodes.clear()
         self._calls.clear()
         self._slots = place(job, living_nodes(), self._options)
         for worker in list(self._workers):  # from a recipe's last job
@@ -139,7 +142,7 @@ class Pool:
                 self._lose(worker, "its node left the cluster")
             elif worker.hangs(self._options.timeout):
                 self._lose(worker, f"no progress for {self._options.timeout:g} s, the `timeout`")
-        self._slots = place(self._job, [node for node in nodes if node.id not in self._excluded], self._options)
+        self._slots = place(self._job, [node for node in nodes if node.id not in self._excluded_nodes], self._options)
         self._fill_slots()
         self._give_up_without_workers()
 
@@ -156,43 +159,46 @@ class Pool:
         now = time.monotonic()
         if any(worker.state is not _State.STARTING for worker in self._workers):
             self._last_had_a_worker = now
-        elif self._excluded and not self._slots:
+        elif self._excluded_nodes and not self._slots:
             error = IncompleteError if self._backlog.has_begun else UsageError
-            reasons = listed(list(self._excluded.values()))
+            reasons = listed(list(self._excluded_nodes.values()))
             hint = f"\n{traceback_hint(self._options)}" if UNEXPECTED in reasons else ""
             raise error(f"No node can do this job:{reasons}{hint}")
         elif now - self._last_had_a_worker > max(self._options.timeout, _LEAST_WAIT_FOR_A_WORKER):
             raise IncompleteError("No worker could be had within `timeout`. The same command resumes.")
+        elif now - self._last_had_a_worker > _LEAST_WAIT_FOR_A_WORKER:
+            log.warning("Still waiting for Ray to start a worker. Do other jobs hold the cluster's cores or GPUs?")
 
     # An actor's way from STARTING to READY
 
     def _spawn(self, slot: Slot) -> None:
         on_gpu = slot.device == "cuda"
+        # A node may have more GPUs than cores. And asking for cores that another job holds would mean waiting for them.
+        cores = min(slot.threads, slot.node.cores // slot.node.gpus) if on_gpu else slot.threads
         remote: Any = ray.remote(Actor)
         actor = remote.options(
-            # A node may have more GPUs than cores.
-            num_cpus=min(slot.threads, slot.node.cores // slot.node.gpus) if on_gpu else slot.threads,
+            num_cpus=min(cores, max(1, int(cores * self._free_share))),
             num_gpus=int(on_gpu),
             max_concurrency=_SHARDS_IN_FLIGHT[slot.device] + 1,  # one more, to answer polls
             scheduling_strategy=NodeAffinitySchedulingStrategy(slot.node.id, soft=False),
         ).remote()
-        worker = _Worker(slot, actor)
+        worker = _ActorState(slot, actor)
         self._workers.append(worker)
         self._calls[actor.code_version.remote()] = _Call(worker, self._on_started)
 
-    def _on_started(self, worker: _Worker, its_version: str) -> None:
+    def _on_started(self, worker: _ActorState, its_version: str) -> None:
         if its_version == code_version():
             self._load(worker)
         else:
             self._exclude(worker.slot.node, f"it has dataforge {its_version}, not {code_version()}")
 
-    def _load(self, worker: _Worker) -> None:
+    def _load(self, worker: _ActorState) -> None:
         worker.state, worker.is_polled, worker.last_progress = _State.LOADING, False, time.monotonic()
-        share = self._job.samples // max(1, len(self._slots))
-        call = worker.actor.load.remote(self._job_reference, worker.slot.device, worker.slot.threads, share)
+        expected_samples = self._job.samples // max(1, len(self._slots))
+        call = worker.actor.load.remote(self._job_reference, worker.slot.device, worker.slot.threads, expected_samples)
         self._calls[call] = _Call(worker, self._on_loaded)
 
-    def _on_loaded(self, worker: _Worker, error: DataforgeError | None) -> None:
+    def _on_loaded(self, worker: _ActorState, error: DataforgeError | None) -> None:
         if error:
             self._exclude(worker.slot.node, str(error))
         else:
@@ -213,7 +219,7 @@ class Pool:
                     call = worker.actor.make.remote(task, task_id)
                     self._calls[call] = _Call(worker, functools.partial(self._on_made, task_id))
 
-    def _on_made(self, task_id: int, worker: _Worker, outcome: Status | DataforgeError) -> None:
+    def _on_made(self, task_id: int, worker: _ActorState, outcome: Status | DataforgeError) -> None:
         if isinstance(outcome, DataforgeError):
             raise outcome
         self._backlog.succeeded(worker.tasks.pop(task_id), worker.slot.id)
@@ -226,7 +232,7 @@ class Pool:
                 worker.is_polled = True
                 self._calls[worker.actor.status.remote()] = _Call(worker, self._on_status)
 
-    def _on_status(self, worker: _Worker, status: Status) -> None:
+    def _on_status(self, worker: _ActorState, status: Status) -> None:
         counted = {task_id for task_id, task in worker.tasks.items() if not task.trial}
         done = {task_id: images for task_id, images in status.images_done.items() if task_id in counted}
         if any(images > worker.images_done.get(task_id, 0) for task_id, images in done.items()):
@@ -259,7 +265,7 @@ class Pool:
 
     # Faults
 
-    def _lose(self, worker: _Worker, reason: str) -> None:
+    def _lose(self, worker: _ActorState, reason: str) -> None:
         """Gives the actor's tasks back as failed attempts, and excludes its node if the fault seems to lie there."""
         node = worker.slot.node
         self._kill(worker)
@@ -275,13 +281,13 @@ class Pool:
 
     def _exclude(self, node: Node, reason: str) -> None:
         """Leaves `node` out for the rest of this job. Its tasks go back without blame."""
-        self._excluded[node.id] = f"{node.name}: {reason}"
+        self._excluded_nodes[node.id] = f"{node.name}: {reason}"
         log.warning(f"Leaving out {node.name}: {reason}")
         for worker in [worker for worker in self._workers if worker.slot.node.id == node.id]:
             self._kill(worker)
             self._backlog.waiting.extend(worker.tasks.values())
 
-    def _kill(self, worker: _Worker) -> None:
+    def _kill(self, worker: _ActorState) -> None:
         ray.kill(worker.actor)
         self._workers.remove(worker)
         self._calls = {reference: call for reference, call in self._calls.items() if call.worker is not worker}
@@ -289,7 +295,7 @@ class Pool:
 
 def _reason(error: RayError, state: _State) -> str:
     if isinstance(error, RayTaskError):
-        return raised(error.cause)
+        return reason_for(error.cause)
     if isinstance(error, OutOfMemoryError):
         return "its node ran out of memory"
     return str(error).strip().splitlines()[-1] if state is _State.STARTING else "it died"

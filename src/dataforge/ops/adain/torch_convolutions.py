@@ -35,8 +35,8 @@ _IN_WINDOW = slice(0, 1), slice(1, -1), slice(-1, None)
 _IN_BLOCK = slice(-1, None), slice(None), slice(0, 1)
 
 
-class GpuConvolutions:
-    """Also runs on a CPU, which pays where that has matrix units for bfloat16."""
+class TorchConvolutions:
+    """The layers for a GPU. They also run on a CPU, which pays where that has matrix units for bfloat16."""
 
     def __init__(self, encoder: list[Layer], decoder: list[Layer], device: torch.device, dtype: torch.dtype) -> None:
         def placed(layer: Layer) -> Layer:
@@ -55,12 +55,12 @@ class GpuConvolutions:
         bounds += [part.abs() for layer in encoder + decoder for part in (layer.weight, layer.bias)]
         self._bound = torch.stack([bound.max() for bound in bounds]).max().to(dtype).to(device)
 
-    def encode(self, images: Tensor, checks: list[Tensor]) -> Tensor:
+    def encode(self, images: Tensor, probes: list[Tensor]) -> Tensor:
         _, height, width, _ = images.shape
         # Sizes in whole blocks, so that images of many sizes share a few of cuDNN's plans.
         below, right = (_MARGIN + -side % BLOCK for side in (height, width))
         canvas, margin = functional.pad(images, (0, 0, _MARGIN, right, _MARGIN, below)), _MARGIN
-        checks.append(self._bound)
+        probes.append(self._bound)
         for layer in self._encoder:
             for lines, length in ((canvas, height), (canvas.transpose(1, 2), width)):
                 lines[:, margin - 1] = lines[:, margin + 1]
@@ -73,15 +73,18 @@ class GpuConvolutions:
                 canvas = _in_pairs(canvas).amax((2, 4))  # max_pool2d would also write an int64 for each value
                 height, width, margin = math.ceil(height / 2), math.ceil(width / 2), margin // 2
             if layer is not self._encoder[0]:
-                self._watch(layer, canvas, checks)
+                self._watch(layer, canvas, probes)
         return canvas[:, margin : margin + height, margin : margin + width]
 
-    def decode(self, features: Tensor, blocks: Blocks, size: Size, checks: list[Tensor]) -> Tensor:
-        checks.append(features.sum(dtype=torch.float32))
+    def decode(self, features: Tensor, blocks: Blocks, size: Size, probes: list[Tensor]) -> Tensor:
+        probes.append(features.sum(dtype=torch.float32))
         values, has_rim = features, False
         for index, layer in enumerate(self._decoder, 1):
             count, stride = blocks.counts[index] + -blocks.counts[index] % BATCH_STEP, STRIDES[index - 1]
-            # Windows are blocks x (side + 2) x (side + 2) x C. `pairs` is a view of them, in 2 x 2 pixels.
+            # `values` is blocks x side x side x C. But after an upsampling layer it has its rim already, and holds
+            # 2 x 2 pixels in its channels: blocks x (side / 2 + 1) x (side / 2 + 1) x 4C.
+            # Windows are blocks x (side + 2) x (side + 2) x C. `pairs` must be a view of them, in 2 x 2 pixels, since
+            # `_reflect_edges` writes through it.
             if not has_rim:
                 windows = _with_rims(values, blocks.neighbours[:, :, :count])
                 pairs = _in_pairs(windows)
@@ -94,7 +97,7 @@ class GpuConvolutions:
             _reflect_edges(pairs, blocks, index, size.height // stride, size.width // stride, layer.upsamples)
             values, has_rim = self._convolve(windows, layer, padding=0), layer.upsamples
             if index < len(self._decoder) - 1:  # the last layer has no ReLU, and so hands an overflow on
-                self._watch(layer, values, checks)
+                self._watch(layer, values, probes)
         return _unfolded(values[: blocks.counts[-1]]).flatten(3, 4).flatten(1, 2)
 
     def _convolve(self, values: Tensor, layer: Layer, padding: int) -> Tensor:
@@ -106,13 +109,13 @@ class GpuConvolutions:
             result = result.relu_() if layer.relu else result
         return result.permute(0, 2, 3, 1)
 
-    def _watch(self, layer: Layer, output: Tensor, checks: list[Tensor]) -> None:
+    def _watch(self, layer: Layer, output: Tensor, probes: list[Tensor]) -> None:
         """cuDNN's ReLU may turn NaN into 0, so an overflow must be noticed while it is still an infinity."""
         if self._fused and id(layer) in self._growth:
             gain, bias = self._growth[id(layer)]
-            checks.append(checks[-1] * gain + bias)  # from the peak of the layer before
+            probes.append(probes[-1] * gain + bias)  # the last probe always bounds this layer's input
         elif self._fused:
-            checks.append(output.amax())
+            probes.append(output.amax())
 
 
 def _growth(layer: Layer) -> tuple[float, float] | None:

@@ -17,8 +17,11 @@ from dataforge.ops.adain.layers import Layer
 _WORK_PER_THREAD = 1 << 18  # tiles x channels x outputs. With less, waking a thread costs more than it saves
 
 
-class CpuConvolutions:
-    """Maps are float32. With `bfloat16`, the products are not. One call at a time: results lie in shared buffers."""
+class WinogradConvolutions:
+    """Maps and sums are float32. With `bfloat16`, the factors are rounded to that.
+
+    It takes one call at a time, since results lie in shared buffers.
+    """
 
     dtype = torch.float32
 
@@ -32,7 +35,7 @@ class CpuConvolutions:
         # Layers write to these in turn. Fresh pages would cost a third of the time.
         self._buffers = [np.empty(0, np.float32), np.empty(0, np.float32)]
 
-    def encode(self, images: Tensor, checks: list[Tensor]) -> Tensor:
+    def encode(self, images: Tensor, probes: list[Tensor]) -> Tensor:
         count, height, width, _ = images.shape
         values = images.contiguous().numpy()
         # Each image is one large block, with no neighbours.
@@ -44,7 +47,7 @@ class CpuConvolutions:
                 height, width = math.ceil(height / 2), math.ceil(width / 2)
         return torch.from_numpy(values[:, :height, :width])
 
-    def decode(self, features: Tensor, blocks: Blocks, size: Size, checks: list[Tensor]) -> Tensor:
+    def decode(self, features: Tensor, blocks: Blocks, size: Size, probes: list[Tensor]) -> Tensor:
         values = features[: blocks.counts[0]].numpy()
         places = blocks.rows.numpy(), blocks.columns.numpy(), np.ascontiguousarray(blocks.neighbours.numpy())
         # A tile of the last map is one square of `distances`, and a tile of each coarser map is four of the next's.
@@ -72,7 +75,7 @@ class CpuConvolutions:
             self._buffers[0] = winograd.aligned_empty(math.prod(shape) * 5 // 4, np.float32)
         target = self._buffers[0][: math.prod(shape)].reshape(shape)
 
-        work = needed.size * filters.depth * filters.width
+        work = needed.size * filters.inputs * filters.outputs
         parts = max(1, min(torch.get_num_threads(), work // _WORK_PER_THREAD))
         arguments = source, filters, layout, needed, target
         with ThreadPoolExecutor(parts) as pool:
