@@ -24,6 +24,7 @@ import dataforge
 from dataforge.core.sample import Sample
 from dataforge.core.size import Size, with_shorter_side
 from dataforge.datasets.opening import open_source
+from dataforge.datasets.options import InputOptions
 from dataforge.imaging.geometry import centre_crop, resize_image, size_of
 from dataforge.kinds.base import Context
 from dataforge.ops.corruptions.imagenet_c.table import IMAGENET_C
@@ -49,7 +50,7 @@ def middle_square(image: np.ndarray, side: int) -> np.ndarray:
 
 def read_images(location: Path | None, count: int, side: int | None) -> list[np.ndarray]:
     """The first images of a dataset. With `side`, the middle square of each."""
-    source = open_source(str(location) if location else None)
+    source = open_source(InputOptions(input=str(location) if location else None))
     images = [source.reader.read(record).image for record in source.records[:count]]
     if side:
         return [middle_square(image, side) for image in images]

@@ -33,7 +33,9 @@ SIZE = Size(224, 224)
 _BATCH = 10
 
 
-def main(photos: Path, images: int = 300, corruption: Annotated[list[str] | None, typer.Option()] = None) -> None:
+def main(
+    photos: Path, images: int = 300, seed: int = 0, corruption: Annotated[list[str] | None, typer.Option()] = None
+) -> None:
     tune_process()
     files = sorted(photos.glob("n*.jpg"))
     files = [files[index] for index in np.linspace(0, len(files) - 1, min(images, len(files))).round().astype(int)]
@@ -45,7 +47,7 @@ def main(photos: Path, images: int = 300, corruption: Annotated[list[str] | None
         network.to(compute.device, memory_format=torch.channels_last)
         print(f"Top-1 accuracy on {len(files)} photographs: dataforge, the package, the difference and its error")
         for name in corruption or IMAGENET_C.names(validation=True):
-            ours, theirs = (predictions(network, made, compute) == labels for made in both_versions(clean, name))
+            ours, theirs = (predictions(network, made, compute) == labels for made in both_versions(clean, name, seed))
             difference = ours.astype(int) - theirs
             error = np.sqrt(np.count_nonzero(difference)) / len(files)
             print(
@@ -53,15 +55,15 @@ def main(photos: Path, images: int = 300, corruption: Annotated[list[str] | None
             )
 
 
-def both_versions(clean: list[np.ndarray], corruption: str) -> tuple[np.ndarray, np.ndarray]:
+def both_versions(clean: list[np.ndarray], corruption: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The images as dataforge corrupts them, and as the package does. Both are uint8, N x H x W x 3."""
     severities = [index % 5 + 1 for index in range(len(clean))]
     corruptor = dataforge.Corrupt(suite="imagenet-c", corruption=(corruption,), frost=frost_folder()).corruptor()
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(seed)
     draws = [corruptor.draw(generator, SIZE, corruption, severity) for severity in severities]
     ours = download(corruptor.render(channels_first(torch.from_numpy(np.stack(clean))), draws))
 
-    np.random.seed(0)
+    np.random.seed(seed)
     with five_frost_pictures() if corruption == "frost" else contextlib.nullcontext():
         theirs = [packages_own(image, corruption, severity) for image, severity in zip(clean, severities)]
     return ours, np.stack(theirs)
