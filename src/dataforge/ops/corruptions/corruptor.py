@@ -1,5 +1,6 @@
 """The draw and the render of a suite's corruptions."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ class Corruptor:
     def render_variant(self, batch: Batch, corruption: str, level: float, draws: Draws) -> Tensor:
         """uint8, N x 3 x H x W. Variants that are rendered from one `batch` share what work they can."""
         entry = self.suite[corruption]
-        with torch.autocast(batch.images.device.type, enabled=False):  # a training step may have it on
+        with _without_autocast(batch.images.device):
             values = entry.load_function()(batch, draws, **entry.parameters_at(level))
         if not isinstance(values, Tensor) or values.shape != batch.images.shape:
             found = f"the shape {tuple(values.shape)}" if isinstance(values, Tensor) else type(values).__name__
@@ -106,3 +107,9 @@ class Corruptor:
         states = Staged(np.stack([draw.state for draw in draws]), images.device).upload()
         together = Draws(states, [draw.choices for draw in draws])
         return self.render_variant(self.batch(images), draws[0].corruption, draws[0].level, together)
+
+
+def _without_autocast(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """A training step may have autocast on. Where it is off, this saves the time of switching it."""
+    is_on = torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else contextlib.nullcontext()

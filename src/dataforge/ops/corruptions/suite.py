@@ -1,6 +1,7 @@
 """What a suite of corruptions is: a table with one entry for each."""
 
 import dataclasses
+import functools
 import pkgutil
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,6 +10,8 @@ from typing import Any, Literal
 from dataforge.core.errors import UsageError, unknown
 
 Pair = tuple[str, float]  # a corruption's name and one of its levels, which together make a variant
+
+_imported = functools.cache(pkgutil.resolve_name)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Corruption:
 
     def load_function(self) -> Callable[..., Any]:
         """The function itself, imported if the table only names it."""
-        return pkgutil.resolve_name(self.function) if isinstance(self.function, str) else self.function
+        return _imported(self.function) if isinstance(self.function, str) else self.function
 
 
 @dataclasses.dataclass(frozen=True)

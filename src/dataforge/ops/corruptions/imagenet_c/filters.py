@@ -34,9 +34,12 @@ def smoothed(planes: Tensor, sigma: float | tuple[float, float], cut: float = 4,
     rows, down = _gaussian_along(height, sigma_down, cut, border)
     columns, across = _gaussian_along(width, sigma_across, cut, border)
     if not planes.is_cpu or planes.dtype == torch.float64:
-        row_indices, column_indices = Staged((rows, columns), planes.device).upload()
         top, left = len(down) // 2, len(across) // 2
-        padded = planes[..., row_indices[:, None], column_indices]
+        if border == "edge":
+            padded = functional.pad(planes, [left, left, top, top], mode="replicate")
+        else:  # PyTorch's own mirror leaves the edge out
+            row_indices, column_indices = Staged((rows, columns), planes.device).upload()
+            padded = planes[..., row_indices[:, None], column_indices]
         return gaussian.blurred(padded, sigma, cut)[..., top : top + height, left : left + width]
     result = planes.new_empty(planes.shape)
     kernels.correlate_separably(as_array(planes), rows, columns, down, across, as_array(result))
