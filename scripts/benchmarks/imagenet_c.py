@@ -98,7 +98,8 @@ def command(
     with workspace() as folder:
         tiny = make_input(folder / "tiny", None, cores, [Size(32, 32)])
         start_up = min(time_generate(*options, *tiny).seconds for _ in range(2))  # the first may compile kernels
-        whole = time_generate(*options, *make_input(folder, input, images, [parse_size(size)]))
+        make_input(folder, input, images, [parse_size(size)])
+        whole = time_generate(*options, "--input", folder / "images")  # without labels, as the package has none
         each, steady = whole.seconds / images, (whole.seconds - start_up) / images
         print(
             f"{images} images of {size} on {cores} cores: {each:.3g} s each, or {steady:.3g} s without the start-up of "

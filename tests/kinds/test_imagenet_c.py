@@ -1,5 +1,6 @@
 """The pixels of the suite `imagenet-c`."""
 
+import contextlib
 import math
 import pickle
 
@@ -14,6 +15,7 @@ from dataforge.core.size import Size
 from dataforge.ops.corruptions.corruptor import Corruptor
 from dataforge.ops.corruptions.imagenet_c.resampling import Zoom
 from dataforge.ops.corruptions.imagenet_c.table import IMAGENET_C
+from dataforge.ops.corruptions.suites import SUITES
 from dataforge.ops.staging import channels_first, download
 from tests.helpers import DEVICES, distance, noise, photo
 
@@ -148,6 +150,15 @@ def test_a_batch_on_any_device_equals_each_image_alone_on_the_cpu(name, device):
     exact = device == "cpu" or name in ("jpeg-compression", "pixelate", "gaussian-noise", "shot-noise")
     for image, draw, found in zip(images, draws, rendered(images, draws, device=device)):
         assert distance(found, rendered([image], [draw])[0]) <= (0 if exact else 1)
+
+
+@pytest.mark.parametrize("suite", SUITES.values(), ids=SUITES)
+def test_the_table_says_truly_which_corruptions_read_their_draws(suite):
+    corruptor = Corruptor(suite, mean=(0.5, 0.5, 0.5), frost=[photo(40, 50)])
+    batch = corruptor.batch(channels_first(torch.from_numpy(photo(32, 32)))[None])
+    for entry in suite.corruptions:
+        with pytest.raises(AttributeError, match="NoneType") if entry.random else contextlib.nullcontext():
+            corruptor.render_variant(batch, entry.name, entry.levels[-1], None)
 
 
 def test_one_generator_gives_new_noise_each_time_whatever_its_algorithm():

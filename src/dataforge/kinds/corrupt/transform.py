@@ -22,6 +22,7 @@ from dataforge.system.memory import return_freed_memory
 
 _PIXELS_PER_BATCH = 1 << 20  # all the variants of a batch are held at once
 _LARGE_IMAGE = 10_000_000  # pixels, from which the buffers that one corruption leaves behind add up to gigabytes
+_NEVER_READ = np.random.default_rng(0)  # seeding one takes a tenth of the time of a small image's JPEG
 
 
 class Drawn(NamedTuple):
@@ -50,11 +51,11 @@ class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH)
 
     def prepare(self, sample: Sample) -> Drawn:
-        size = size_of(sample.image)
-        draws = {
-            variant: self._corruptor.draw(generator(self.seed, sample.key, "corrupt", variant), size, *pair)
-            for variant, pair in self.pairs.items()
-        }
+        size, draws = size_of(sample.image), {}
+        for variant, (corruption, level) in self.pairs.items():
+            is_random = self._corruptor.suite[corruption].random
+            its_generator = generator(self.seed, sample.key, "corrupt", variant) if is_random else _NEVER_READ
+            draws[variant] = self._corruptor.draw(its_generator, size, corruption, level)
         return Drawn(sample, draws)
 
     def group_key(self, prepared: Drawn) -> Hashable:

@@ -15,6 +15,8 @@ from dataforge.ops.corruptions.batch import Batch, Draws
 from dataforge.ops.corruptions.suite import Pair, Suite
 from dataforge.ops.staging import Staged, channels_first
 
+_NO_NOISE = np.zeros((3, 2), np.int64)
+
 
 class Draw(NamedTuple):
     """All that decides what becomes of one image."""
@@ -56,6 +58,8 @@ class Corruptor:
         if entry.needs and not self._given[entry.needs]:
             raise ValueError(f"{entry.name} needs a Corruptor that was given `{entry.needs}`.")
         self._check_size(size)
+        if not entry.random:
+            return Draw(entry.name, level, _NO_NOISE, {})
         choices = {name: float(generator.uniform(low, high)) for name, (low, high) in entry.choices.items()}
         return Draw(entry.name, level, noise.draw(generator), choices)
 

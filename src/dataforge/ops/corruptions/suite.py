@@ -27,6 +27,7 @@ class Corruption:
         limits: Without these, the levels are the severities 1, 2, 3 and so on. With them there is one parameter, a
             level is its value, and users may choose any from the first limit to the second.
         choices: What is drawn once for each image, by name, with the range in which it is uniform.
+        random: Without this, the function must not read its draws, and no time is spent on making them.
         needs: What the function reads from the batch besides its images.
         group: The family in whose mean score it counts.
         validation: Whether it is held out of the benchmark, and so is made only when it is asked for.
@@ -41,6 +42,7 @@ class Corruption:
     _: dataclasses.KW_ONLY
     limits: tuple[float, float] | None = None
     choices: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    random: bool = True
     needs: Literal["mean", "frost"] | None = None
     group: str | None = None
     validation: bool = False

@@ -12,6 +12,7 @@ GEIRHOS = Suite(
             "contrast",
             f"{_FUNCTIONS}:contrast",
             {"factor": (1, 0.5, 0.3, 0.15, 0.1, 0.05, 0.03, 0.01)},
+            random=False,
             limits=(0, 1),
         ),
         Corruption(
@@ -30,6 +31,7 @@ GEIRHOS = Suite(
             "low-pass",
             f"{_FUNCTIONS}:low_pass",
             {"sigma": (1, 3, 7, 10, 15, 40)},
+            random=False,
             limits=(0.01, 1000),
             needs="mean",
         ),
@@ -37,6 +39,7 @@ GEIRHOS = Suite(
             "high-pass",
             f"{_FUNCTIONS}:high_pass",
             {"sigma": (3, 1.5, 1, 0.7, 0.55, 0.45, 0.4)},
+            random=False,
             limits=(0.01, 1000),
             needs="mean",
         ),

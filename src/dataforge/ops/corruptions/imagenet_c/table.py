@@ -32,6 +32,7 @@ IMAGENET_C = Suite(
             "defocus-blur",
             f"{_HERE}.blurs:defocus_blur",
             {"radius": (3, 4, 6, 8, 10), "softness": (0.1, 0.5, 0.5, 0.5, 0.5)},
+            random=False,
             group="blur",
         ),
         Corruption(
@@ -51,6 +52,7 @@ IMAGENET_C = Suite(
             "zoom-blur",
             f"{_HERE}.blurs:zoom_blur",
             {"step": (0.01, 0.01, 0.02, 0.02, 0.03), "count": (12, 16, 11, 13, 11)},
+            random=False,
             group="blur",
         ),
         Corruption(
@@ -85,12 +87,14 @@ IMAGENET_C = Suite(
             "brightness",
             f"{_HERE}.colour:brightness",
             {"increase": (0.1, 0.2, 0.3, 0.4, 0.5)},
+            random=False,
             group="weather",
         ),
         Corruption(
             "contrast",
             f"{_HERE}.colour:contrast",
             {"factor": (0.4, 0.3, 0.2, 0.1, 0.05)},
+            random=False,
             group="digital",
         ),
         Corruption(
@@ -103,12 +107,14 @@ IMAGENET_C = Suite(
             "pixelate",
             f"{_HERE}.pixelation:pixelate",
             {"scale": (0.6, 0.5, 0.4, 0.3, 0.25)},
+            random=False,
             group="digital",
         ),
         Corruption(
             "jpeg-compression",
             f"{_HERE}.jpeg:jpeg_compression",
             {"quality": (25, 18, 15, 10, 7)},
+            random=False,
             group="digital",
         ),
         Corruption(
@@ -122,6 +128,7 @@ IMAGENET_C = Suite(
             "gaussian-blur",
             f"{_HERE}.blurs:gaussian_blur",
             {"sigma": (1, 2, 3, 4, 6)},
+            random=False,
             group="blur",
             validation=True,
         ),
@@ -143,6 +150,7 @@ IMAGENET_C = Suite(
             "saturate",
             f"{_HERE}.colour:saturate",
             {"factor": (0.3, 0.1, 2, 5, 20), "increase": (0, 0, 0, 0.1, 0.2)},
+            random=False,
             group="digital",
             validation=True,
         ),
