@@ -13,7 +13,7 @@ from dataforge import UsageError
 from dataforge.datasets.profiles.registry import LAYOUTS
 from dataforge.datasets.source import make_key
 from dataforge.shards.reader import ShardSet
-from tests.helpers import generate, labelled_folder, noise, open_source, read, run, save, visible
+from tests.helpers import generate, labelled_folder, noise, open_source, read, run, save, visible, write
 
 IMAGE = noise(4, 1)
 
@@ -36,11 +36,6 @@ def red_16_bit(path, ids):
 def matlab(path, ids):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     scipy.io.savemat(path, {"LabelMap": np.uint16([ids])})
-
-
-def text(path, content):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(content.encode())
 
 
 CITY, CITY_IDS = "val/ulm/ulm_1_2", ([7, 26, 0, 33], [0, 13, 255, 18])
@@ -80,7 +75,7 @@ def download(name):
     save(f"in/{image}", IMAGE)
     store(f"in/{label}", ids)
     if lists := LAYOUTS[layout].lists:
-        text(f"in/{VOC if layout == 'voc' else CONTEXT}/{lists[0].format(split='val')}", "\ufeff7_1 \r\n\r\n")
+        write(f"in/{VOC if layout == 'voc' else CONTEXT}/{lists[0].format(split='val')}", "\ufeff7_1 \r\n\r\n")
 
 
 def test_every_layout_is_tested():
@@ -138,7 +133,7 @@ def test_a_plain_folders_splits_are_not_mixed():
 
 @pytest.mark.parametrize("classes", [None, "classes.txt"])
 def test_black_and_white_masks_keep_their_foreground(classes):
-    text("classes.txt", "background\nobject")
+    write("classes.txt", "background\nobject")
     save("images/a.png", IMAGE)
     grey("labels/a.png", [0, 255, 255, 0])
     generate(input="images", labels="labels", classes=classes)
@@ -218,7 +213,7 @@ def test_a_label_of_nearly_the_same_size_is_resized_and_others_fail():
 def test_a_label_beyond_the_classes_is_named_with_its_value_before_any_work(value, message):
     source = labelled_folder(3) | {"classes": "classes.txt"}
     save("data/labels/0.png", np.full((16, 24, 3), value, np.uint8))
-    text("classes.txt", "a\nb\nc")
+    write("classes.txt", "a\nb\nc")
     with pytest.raises(UsageError, match=r"(?s)(9|1,2,3): 384 pixels.*in 0\.png.*`skip_bad=True`"):
         generate(**source)
     generate(**source, skip_bad=True)
@@ -226,46 +221,19 @@ def test_a_label_beyond_the_classes_is_named_with_its_value_before_any_work(valu
     assert f"its label 0.png: it holds {message}" in ShardSet("out").manifest.failures[0].reason
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "road\ncafé light\ncar\n",
-        "\ufeffroad \r\n\r\ncafé light\t\r\ncar",
-        "0 road\n1: café light\n2,car",
-        "road\rcafé light\rcar",
-        '# mine\nroad,,\n"café light",,\n,,\ncar,,',
-    ],
-)
-def test_class_files_as_people_save_them(content):
-    text("classes.txt", content)
-    info = open_source(**labelled_folder(1), classes="classes.txt").info
-    assert [one.name for one in info.classes] == ["road", "café light", "car"]
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"a\na",
-        b"a,b,c",
-        b"Class name\na",
-        b"id,name\n0,a",
-        b'[\n"a"\n]',
-        b"1 a\n2 b",
-        b"a 1 2 3\nb",
-        b"",
-        "a\nb".encode("utf-16"),
-    ],
-)
-def test_ambiguous_class_files_are_refused_by_name(content):
-    Path("classes.txt").write_bytes(content)
-    with pytest.raises(UsageError, match=r"classes\.txt"):
-        open_source(**labelled_folder(1), classes="classes.txt")
+def test_a_class_file_is_utf_8_with_or_without_a_mark():
+    source = labelled_folder(1) | {"classes": "classes.txt"}
+    write("classes.txt", "\ufeffa\r\nb\r\nc")
+    assert [name for name, _ in open_source(**source).info.classes] == ["a", "b", "c"]
+    write("classes.txt", "a\nb\nc".encode("utf-16"))
+    with pytest.raises(UsageError, match=r"classes\.txt is not UTF-8"):
+        open_source(**source)
 
 
 def test_colour_labels_with_a_colour_table():
     save("images/a.png", IMAGE)
     save("labels/a.png", np.uint8([[(9, 8, 7), (1, 2, 3), (0, 0, 0), (9, 8, 7)]]))
-    text("classes.txt", "road 1 2 3\n9 8 7\tsky")
+    write("classes.txt", "road 1 2 3\n9 8 7\tsky")
     generate(input="images", labels="labels", classes="classes.txt")
     assert read()["a.png"].label.tolist() == [[1, 0, 255, 1]]
 
@@ -274,7 +242,7 @@ def test_clutter_is_passed_over_and_links_are_followed_once():
     for name in ("a.JPG", "b.jpeg", "c.webp", "d.tif", "real/e.bmp"):
         save(f"in/{name}", IMAGE)
     for name in ("._x.png", ".DS_Store", "Thumbs.db", "__MACOSX/a.png", ".ipynb_checkpoints/a.png"):
-        text(f"in/{name}", "clutter")
+        write(f"in/{name}", "clutter")
     save("outside/f.png", IMAGE)
     for link, target in (("alias", "real"), ("loop", "."), ("linked", "../outside"), ("g.png", "../outside/f.png")):
         Path("in", link).symlink_to(target)

@@ -46,7 +46,9 @@ class Meaning(NamedTuple):
     def _reading(self) -> dict[str, Any]:
         """Nothing for the plain readings, which the classes determine: ids, black and white, or RGB colours."""
         coding = self.coding
-        if coding.colours is None:
+        if coding.threshold:
+            is_plain = False
+        elif coding.colours is None:
             is_plain = coding.train_ids == {0: 0, IGNORE: 1} or all(
                 number == id or (id == IGNORE and number == IGNORE) for number, id in coding.train_ids.items()
             )

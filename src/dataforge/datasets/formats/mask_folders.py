@@ -54,7 +54,8 @@ def find_groups(input: Input) -> list[Group] | None:
         return groups
     images, masks = side_by_side(tree.pictures, options)
     group = Group("", images, "", masks)
-    if images and masks and 2 * group.pairs(options) >= len(masks):
+    share_folders = not set(map(folder_of, masks)).isdisjoint(map(folder_of, images))
+    if share_folders and 2 * group.pairs(options) >= len(masks):
         return [group] if options.label_suffix or look_like_masks(tree, masks) else None
     return None
 

@@ -21,7 +21,7 @@ from dataforge.datasets.zip_tree import LARGEST_MEMBER, ZipTree
 from dataforge.system.listing import IMAGE_EXTENSIONS, extension_of, is_clutter
 from dataforge.system.messages import log
 
-TAR_NAME = re.compile(r"(?P<stem>.+?)\.(tar|tar\.gz|tgz)", re.IGNORECASE)
+TAR_NAME = re.compile(r"(?P<stem>.+?)\.(tar\.gz|tar|tgz)", re.IGNORECASE)
 _TARGET = "cls"
 _HARMLESS_FIELDS = {"txt", "json"}  # captions and metadata, in a set that has its labels
 _MOST_PICTURES_BESIDE = 20  # a repository's figures
