@@ -40,6 +40,14 @@ SHAPES_PER_IMAGE, CORNERS = 860_000 / 118_000, 26
 _DISTINCT_IMAGES = 64
 _ROWS_PER_GROUP = 100  # as Hugging Face writes images
 _SAMPLES_PER_TAR = 250
+# All that `generate` does before its first shard, in a process of its own. It saves its peak memory, in kB.
+_PLANNING = """
+import sys
+from dataforge import Original
+from dataforge.engine import options, plan, resume
+resume.Resume(plan.make_plan(Original(), options.JobOptions(input=sys.argv[1], output=sys.argv[2])))
+open(sys.argv[3], "w").write(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
 
 
 class Scene(NamedTuple):
@@ -240,9 +248,8 @@ def peer(scenes: list[Scene], arguments: argparse.Namespace) -> None:
             convert_with_supervision(format, input, folder / "peer.tar")
             theirs = time.perf_counter() - began
             ours, _ = time_packing(input, folder, arguments.workers)
-        print(
-            f"{format}: {len(scenes) / ours:.0f} images/s, {theirs / ours:.1f}x supervision's {len(scenes) / theirs:.0f}"
-        )
+        rate, their_rate = len(scenes) / ours, len(scenes) / theirs
+        print(f"{format}: {rate:.0f} images/s, {rate / their_rate:.1f}x supervision's {their_rate:.0f}")
 
 
 def plan(images: int, size: Size) -> None:
@@ -254,15 +261,9 @@ def plan(images: int, size: Size) -> None:
         described = f"{images} images, {sum(map(len, shapes))} shapes, {len(*files.values()) / 1e6:.0f} MB"
         write_files(folder / "in", files | {f"train2017/{number}.jpg": b"" for number in range(images)})
         os.environ["DATAFORGE_CACHE"] = str(folder / "cache")
-        program = (
-            "import sys; from dataforge import Original; from dataforge.engine import options, plan, resume; "
-            "resume.Resume(plan.make_plan(Original(), options.JobOptions(input=sys.argv[1], output=sys.argv[2]))); "
-            "open(sys.argv[3], 'w').write(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-        )
-        timing = time_process([sys.executable, "-c", program, *(str(folder / name) for name in ("in", "out", "peak"))])
-        print(
-            f"{described}: planned in {timing.seconds:.1f} s and {int((folder / 'peak').read_text()) * 1024 / 1e9:.2f} GB"
-        )
+        timing = time_process([sys.executable, "-c", _PLANNING, *(str(folder / one) for one in ("in", "out", "peak"))])
+        peak = int((folder / "peak").read_text()) * 1024
+    print(f"{described}: planned in {timing.seconds:.1f} s and {peak / 1e9:.2f} GB")
 
 
 def main() -> None:

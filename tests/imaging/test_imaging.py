@@ -126,3 +126,13 @@ def test_a_pngs_exif_counts_after_its_pixels_too():
     data = encoded(noise(6, 4), exif=turned(6))
     start, stop = (data.index(name) - 4 for name in (b"eXIf", b"IDAT"))
     assert decode_image(data[:start] + data[stop:-12] + data[start:stop] + data[-12:]).orientation == 6
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGB"])
+def test_damage_never_gives_another_mask(mode):
+    data = encoded(Image.fromarray(noise(20, 9, high=4)).convert(mode), bits=8)
+    assert np.array_equal(decode_label(data).pixels, Image.open(io.BytesIO(data)))
+    for at in range(0, len(data) - 16, 7):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]):
+            with pytest.raises(SampleError):
+                decode_label(damaged)

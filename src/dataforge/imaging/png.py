@@ -6,12 +6,13 @@ Any PNG reader opens it. Its regular shape also lets us read it back with one in
 import struct
 from collections.abc import Iterator
 
-import imagecodecs
 import numpy as np
 from isal import isal_zlib
+from PIL import Image
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB, _PALETTE = 0, 2, 3  # colour types
+_PILLOW_MODES = {_GREY: "L", _RGB: "RGB", _PALETTE: "L", 4: "LA", 6: "RGBA"}  # a palette's indices are kept as greys
 _UP = 2
 # Levels 1 and 2 are barely faster, and their bytes depend on where their state lies in memory: about one
 # address in 5,000 gives another stream for the same pixels.
@@ -64,8 +65,8 @@ def decode_own(data: bytes, max_pixels: int) -> np.ndarray | None:
 def decode_plain(data: bytes, max_pixels: int) -> tuple[np.ndarray, bytes] | None:
     """The stored values and the palette of any still 8-bit PNG without EXIF; None for anything else.
 
-    Masks are read by the thousand before any work, and Pillow takes longer over a small one's header than this does
-    over the whole file. Raises whatever imagecodecs raises for a damaged file.
+    Masks are read by the thousand before any work. Pillow's decoder inflates them twice as fast as libpng does, but
+    its `open` takes longer than that for a small one. Raises `ValueError` for a damaged file.
     """
     if bit_depth(data) != 8 or len(data) < _DATA_START:
         return None
@@ -73,11 +74,16 @@ def decode_plain(data: bytes, max_pixels: int) -> tuple[np.ndarray, bytes] | Non
     chunks = list(_chunks(data))
     if not 0 < width * height <= max_pixels or interlaced or any(name in (b"eXIf", b"acTL") for name, _ in chunks):
         return None
-    palette = b"".join(chunk[8:-4] for name, chunk in chunks if name == b"PLTE" and colour == _PALETTE)
-    # libpng would apply a palette, so it is told that the indices are greys.
-    header = b"".join(_start(width, height, rgb=False)) if palette else data[: _DATA_START - 8]
-    pixel_chunks = [chunk for name, chunk in chunks if name in (b"IDAT", b"IEND")]
-    return imagecodecs.png_decode(b"".join([header, *pixel_chunks])), palette
+    bodies: dict[bytes, list[memoryview]] = {b"PLTE": [], b"IDAT": []}
+    for name, chunk in chunks:
+        is_critical = name[:1].isupper()
+        if is_critical and isal_zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
+            raise ValueError("a chunk has the wrong checksum")
+        if name in bodies:
+            bodies[name].append(chunk[8:-4])
+    mode = _PILLOW_MODES[colour]
+    picture = Image.frombytes(mode, (width, height), b"".join(bodies[b"IDAT"]), "zip", mode)
+    return np.array(picture), b"".join(bodies[b"PLTE"]) if colour == _PALETTE else b""
 
 
 def bit_depth(data: bytes) -> int:
