@@ -28,7 +28,7 @@ from tests.datasets.builders import (
     stripes,
     tar,
 )
-from tests.helpers import generate, noise, open_source, read, visible, write
+from tests.helpers import generate, noise, open_source, read, run, visible, write
 
 IMAGES = [encoded(noise(WIDTH, HEIGHT, seed)) for seed in range(6)]
 MASKS = [encoded(stripes(seed % 3, 3)) for seed in range(6)]
@@ -114,6 +114,8 @@ def test_classes_of_whole_images_in_parquet_and_in_tars():
     for input in ("in", "tars"):
         assert [record.target for record in sorted(open_source(input).records, key=lambda r: r.source)] == [2, 0]
     assert (names(), len(names("tars"))) == (["x", "y", "z"], 3)
+    generate(input="in"), run("export", "out", "root")
+    assert Path("root/all/00002_z/a_000000.png").exists()
 
 
 @pytest.mark.parametrize(

@@ -257,3 +257,9 @@ def test_a_mask_that_changes_the_meaning_of_the_others_has_them_made_again():
     save("in/masks/c.png", stripes(0, 1, 255))
     generate(input="in", shard_size=1)
     assert read()["images/a.png"].label.max() == 255
+
+
+def test_annotations_in_no_known_format_are_mentioned(caplog):
+    image("in/images/a.jpg"), write("in/masks/a.nii.gz", "")
+    assert not open_source("in").info.labelled
+    assert "such as masks/a.nii.gz" in caplog.text

@@ -114,7 +114,7 @@ def test_smaller_shapes_are_on_top_and_a_crowd_is_ignored_but_for_cvats(extra, c
     image("in/images/default/a.jpg")
     shapes = [
         (0, 1, [box(2, 0, 4, 16)]),
-        (0, 3, [box(0, 0, 8, 16)]),
+        (0, "3", [box(0, 0, 8, 16)], {"iscrowd": "0"}),
         (0, 1, run_lengths(stripes(0, 1, 1, 0)), {"iscrowd": 1} | extra),
         (0, 1, [], {"bbox": [20, 0, 2, 16]}),
     ]
@@ -198,6 +198,7 @@ def test_labels_in_two_formats_are_a_choice():
     [
         "train: ../train/images\nval: ../valid/images\nnc: 2\nnames: [cat, no]",
         "path: /home/other/set\ntrain: train\nval: [valid/images]\ntest:\nnames:\n  1: no\n  0: cat",
+        "nc: 2\rtrain: train/images\rval: valid/images\rnames: [cat, no]",
         "train: D:\\sets\\pets\\train\\images\nval: val.txt\nnames: {0: cat, 1: no}",
     ],
 )
@@ -237,6 +238,7 @@ def test_yolo_fills_as_opencv_does_with_smaller_shapes_on_top_of_the_upright_ima
     [
         ("train: train/images\nnc: 3\nnames: [a, b]", "nc: 3, but 2 names"),
         ("train: train/images\nnames: [a]", "class 1"),
+        ("", "neither names nor nc"),
         ("train: train/images\nnames: [a, b]\nkpt_shape: [17, 3]", "poses"),
         ("train: ../../elsewhere/training\nnames: [a, b]", "are missing"),
         ("train: {a: b}\nnames: [a, b]", "must be a folder"),

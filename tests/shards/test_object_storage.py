@@ -16,7 +16,8 @@ from torch.utils.data import DataLoader
 
 import dataforge
 from dataforge.shards import object_store
-from tests.helpers import generate, read, run, visible
+from tests.datasets.builders import encoded, rows, stripes, tar
+from tests.helpers import generate, noise, read, run, visible
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,15 @@ def test_remote_shards_as_input_and_in_both_readers(s3, small_sets):
         items = list(DataLoader(reader("s3://bucket/b"), batch_size=None, num_workers=2, timeout=60))
         assert len(items) == 12
         assert all(item["image"].equal(expected[item["key"]]) for item in items)
+
+
+def test_another_tools_tars_as_input(s3):
+    members = {"0.jpg": encoded(noise(24, 16)), "0.mask.png": encoded(stripes(0, 1))}
+    tar("val-000.tar", members), s3.put_file("val-000.tar", "bucket/tars/val-000.tar")
+    assert rows("s3://bucket/tars") == rows("s3://bucket/tars/val-000.tar") == {"val-000/0.jpg": [0, 1]}
+    tar("val-000.tar", members | {"0.mask.png": encoded(stripes(2, 1, 0))})
+    s3.put_file("val-000.tar", "bucket/tars/val-000.tar")
+    assert rows("s3://bucket/tars") == {"val-000/0.jpg": [2, 1, 0]}
 
 
 def test_a_missing_bucket_is_a_message(s3):

@@ -117,7 +117,7 @@ def parse_class_file(text: str, url: str, path: str = "") -> ClassFile:
     else:
         lines = _lines_of_text(text, url)
     is_from_cvat = name_of(url) == "labelmap.txt" and all(line.colour and line.number is None for line in lines)
-    if is_from_cvat and not any(BACKGROUND.fullmatch(line.name) or line.colour == BLACK for line in lines):
+    if lines and is_from_cvat and not any(BACKGROUND.fullmatch(line.name) or line.colour == BLACK for line in lines):
         lines.insert(0, ClassLine("background", colour=BLACK))  # as CVAT does when it reads the file
     return numbered_classes(lines, url)._replace(path=path, text=text)
 

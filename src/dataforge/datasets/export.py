@@ -104,7 +104,7 @@ def _export(shards: ShardSet, folder: Path, overwrite: bool, keep_bytes: bool, p
 def _exporter_and_samples(shards: ShardSet) -> tuple[Exporter, list[Exported]]:
     """The source's own structure, if its annotations still fit the images. Otherwise `images/` and `labels/`."""
     manifest = shards.manifest
-    samples = [Exported(entry.source, "") for _, entry in shards.all_entries()]
+    samples = [Exported(entry.source, "", entry.target) for _, entry in shards.all_entries()]
     for sample in samples:
         _checked(sample.source)
     if manifest.layout in LAYOUTS:

@@ -1,5 +1,6 @@
 """What a format tells `export`: where each file goes, and what it holds."""
 
+import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -12,6 +13,7 @@ class Exported(NamedTuple):
 
     source: str
     annotation: str  # what its format's reader kept for this, if anything
+    target: int | None = None
 
 
 class Exporter:
@@ -21,7 +23,11 @@ class Exporter:
         self.manifest = manifest
 
     def image_path(self, sample: Exported) -> str:
-        return f"images/{sample.source}"
+        """A sample with a target goes into a folder for its class, whose number keeps the classes in order."""
+        if sample.target is None:
+            return f"images/{sample.source}"
+        name = re.sub(r"\W+", "_", self.manifest.classes[sample.target].name)[:60]
+        return f"{self.manifest.split}/{sample.target:05d}_{name}/{sample.source.replace('/', '_')}"
 
     def label_path(self, sample: Exported) -> str | None:
         """None if the sample has no label file of its own."""

@@ -12,11 +12,12 @@ from dataforge.datasets.formats.masks import open_with_labels
 from dataforge.datasets.formats.shards import open_shards, refuse_raw_options
 from dataforge.datasets.formats.table import ALIASES, FORMATS
 from dataforge.datasets.formats.tars import TAR_NAME
+from dataforge.datasets.mask_names import says_image
 from dataforge.datasets.options import InputOptions
 from dataforge.datasets.pairs import FileReader
 from dataforge.datasets.profiles.registry import LAYOUTS
 from dataforge.datasets.source import Dataset, Input, Source
-from dataforge.datasets.splits import WHOLE, choose_split, same_split, split_in
+from dataforge.datasets.splits import WHOLE, choose_split, same_split, words_of
 from dataforge.datasets.tree import FolderTree, RemoteTree, Tree
 from dataforge.datasets.zip_tree import ZipTree
 from dataforge.imaging.depth import FULL_16_BITS
@@ -100,8 +101,7 @@ def choose_source(dataset: Dataset, options: InputOptions) -> Source:
     if wanted == WHOLE or (not named and wanted is None):
         return _joined([split() for split in dataset.splits.values()], where)
     if not named:
-        # A split's own folder is that split.
-        if any(same_split(split_in(part), str(wanted).lower()) for part in Path(where).parts[-2:]):
+        if any(_is_folder_of(str(wanted), name) for name in Path(where).parts[-2:]):
             return dataset.splits[WHOLE]()
         raise UsageError(f"{where} is not divided into splits, so it has no '{wanted}'. Leave out `split`.")
     if wanted is None and dataset.outsider:
@@ -110,6 +110,12 @@ def choose_source(dataset: Dataset, options: InputOptions) -> Source:
             f"Give `split` one of: {', '.join(named)}, or {WHOLE} for every image."
         )
     return dataset.splits[choose_split(wanted, named, where)]()
+
+
+def _is_folder_of(split: str, name: str) -> bool:
+    """Whether a folder is that split's own, as `val2017` and `val_images` are."""
+    words = [word for word in words_of(name) if not says_image(word)]
+    return len(words) == 1 and same_split(words[0], split.lower())
 
 
 def _joined(sources: list[Source], where: str) -> Source:

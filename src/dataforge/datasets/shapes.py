@@ -4,6 +4,7 @@ The background is class 0, and the dataset's own classes follow it in order. A b
 """
 
 import dataclasses
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -102,6 +103,13 @@ def _renamed(own: Sequence[ClassLine], needed: set[str], file: ClassFile) -> dic
             f"{listed(missing, 20)}"
         )
     return renamed
+
+
+def class_name(stored: object) -> str:
+    """A name from an annotation file, without differences that nobody can see. Raises `TypeError` if it is none."""
+    if not isinstance(stored, str | int) or not str(stored).strip():
+        raise TypeError("a class has no name")
+    return unicodedata.normalize("NFC", str(stored).strip())
 
 
 def check_outlines(outlines: int, boxes: int, where: object) -> None:

@@ -14,7 +14,7 @@ from typing import IO, Any, Protocol, TypeVar
 
 from dataforge.core.errors import UsageError
 from dataforge.shards.object_store import ObjectStore
-from dataforge.system.listing import all_files, is_clutter, with_extensions
+from dataforge.system.listing import IMAGE_EXTENSIONS, all_files, extension_of, is_clutter, with_extensions
 from dataforge.system.reading import stamp_of, with_file
 
 T = TypeVar("T")
@@ -49,20 +49,24 @@ class Tree(abc.ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get no listing."""
-        listings = ("paths", "pictures", "_children", "_versions")
+        listings = ("paths", "pictures", "_others", "_children", "_versions")
         return {name: value for name, value in vars(self).items() if name not in listings}
 
     @abc.abstractmethod
-    def with_file(self, file: str, work: Callable[[IO[bytes]], T]) -> T: ...
+    def with_file(self, file: str, work: Callable[[IO[bytes]], T]) -> T:
+        """`work` on the opened file. Raises `OSError`."""
 
     @abc.abstractmethod
-    def stamp(self, file: str) -> tuple[Any, ...]: ...
+    def stamp(self, file: str) -> tuple[Any, ...]:
+        """Changes whenever the file does."""
 
     @abc.abstractmethod
-    def size(self, file: str) -> int: ...
+    def size(self, file: str) -> int:
+        """A file's size in bytes."""
 
     @abc.abstractmethod
-    def unseen(self) -> str | None: ...
+    def unseen(self) -> str | None:
+        """Its location, if this machine cannot see it."""
 
     @abc.abstractmethod
     def _list(self) -> list[str]:
@@ -92,8 +96,14 @@ class Tree(abc.ABC):
 
     def files(self, extensions: Collection[str], folder: str = "") -> list[str]:
         """The files at any depth of `folder` that have one of `extensions`, relative to it."""
-        within = [path[len(folder) :] for path in self.paths if path.startswith(folder)] if folder else self.paths
-        return with_extensions(within, extensions)
+        if not folder and IMAGE_EXTENSIONS.isdisjoint(extensions):
+            return with_extensions(self._others, extensions)
+        return with_extensions([path[len(folder) :] for path in self.paths if path.startswith(folder)], extensions)
+
+    @functools.cached_property
+    def _others(self) -> list[str]:
+        """Every format looks among the files that are no pictures, which are few where pictures are millions."""
+        return [path for path in self.paths if extension_of(path) not in IMAGE_EXTENSIONS]
 
     def children(self, folder: str) -> Collection[str]:
         """The names of the files and folders that lie directly in `folder`."""
@@ -186,7 +196,7 @@ class FolderTree(Tree):
     # A known dataset is found without listing whatever else its folder holds.
 
     def files(self, extensions: Collection[str], folder: str = "") -> list[str]:
-        return with_extensions(all_files(self.path / folder) if folder else self.paths, extensions)
+        return with_extensions(all_files(self.path / folder), extensions) if folder else super().files(extensions)
 
     def children(self, folder: str) -> Collection[str]:
         if self._only:

@@ -19,10 +19,10 @@ from dataforge.core.wording import printable
 from dataforge.datasets.class_file import ClassLine, given_class_file
 from dataforge.datasets.exporter import Exported, InPlaceExporter
 from dataforge.datasets.formats.coco_drawing import draw_annotations
-from dataforge.datasets.formats.coco_file import CocoFile, has_outline, id_text
+from dataforge.datasets.formats.coco_file import CocoFile, has_outline, id_text, is_crowd
 from dataforge.datasets.mask_names import says_only_mask
 from dataforge.datasets.passes import cached_pass
-from dataforge.datasets.shapes import WITHOUT_LABELS, ShapeReader, check_outlines, shape_classes
+from dataforge.datasets.shapes import WITHOUT_LABELS, ShapeReader, check_outlines, class_name, shape_classes
 from dataforge.datasets.source import Dataset, Input, Record, Source, make_record
 from dataforge.datasets.splits import WHOLE, same_split, split_in
 from dataforge.datasets.tree import Tree, folder_of, name_of, tails
@@ -32,6 +32,7 @@ from dataforge.system.messages import log
 
 _KEY = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 _ENTRY = re.compile(rb'"(file_name|image_id|supercategory|category_id)"\s*:')
+_OWN_NAME = re.compile(r"instances_.+\.json|.*\.coco\.json")
 _OTHER_TASK = re.compile(r"(captions|person_keypoints|stuff|panoptic|image_info|labels)_")
 _MOST_FILES_LOOKED_AT = 200
 _BYTES_LOOKED_AT = 1 << 20
@@ -48,7 +49,7 @@ class Entry(NamedTuple):
 
 
 def find(input: Input) -> list[str] | None:
-    """The JSON files that begin like COCO's."""
+    """The JSON files that begin like COCO's, or are named so."""
     tree = input.tree
     paths = tree.files({".json"})
     if len(paths) > _MOST_FILES_LOOKED_AT:  # most belong to one image each
@@ -56,7 +57,8 @@ def find(input: Input) -> list[str] | None:
         paths = [path for path in paths if without_extension(name_of(path)) not in stems]
         paths = sorted(paths, key=lambda path: -tree.size(path))[:_MOST_FILES_LOOKED_AT]
     starts = {path: tree.read(path, 0, _BYTES_LOOKED_AT).replace(b"\0", b"") for path in sorted(paths)}
-    return [path for path, start in starts.items() if _KEY.search(start) and _ENTRY.search(start)] or None
+    found = [path for path, start in starts.items() if _KEY.search(start) and _ENTRY.search(start)]
+    return sorted({*found, *(path for path in starts if _OWN_NAME.fullmatch(name_of(path)))}) or None
 
 
 def open_coco(input: Input, paths: list[str]) -> Dataset:
@@ -136,7 +138,9 @@ def _categories(summaries: Mapping[str, Any], tree: Tree) -> dict[str, dict[str,
     parents: set[tuple[str, str]] = set()
     for path, summary in summaries.items():
         try:
-            rows = [(id_text(row["id"]), str(row["name"]), row) for row in summary["header"].get("categories", [])]
+            rows = [
+                (id_text(row["id"]), class_name(row["name"]), row) for row in summary["header"].get("categories", [])
+            ]
         except (KeyError, TypeError):
             raise UsageError(f"{tree.url_of(path)} has a category that lacks its id or its name.") from None
         lines = {id: ClassLine(name, int(id) if re.fullmatch(r"-?\d+", id) else None) for id, name, _ in rows}
@@ -148,7 +152,8 @@ def _categories(summaries: Mapping[str, Any], tree: Tree) -> dict[str, dict[str,
         parents |= {
             (id, name)
             for id, name, _ in rows
-            if id == "0" and any(row.get("supercategory") == name for other, _, row in rows if other != id)
+            if id == "0"
+            and any(class_name(row.get("supercategory") or "-") == name for other, _, row in rows if other != id)
         }
     # Roboflow puts a parent of all the categories first. It is a class only if some shape has it.
     parents -= {(id, tables[path][id].name) for path, summary in summaries.items() for id in summary["used"]}
@@ -234,7 +239,7 @@ class CocoReader(ShapeReader):
         shapes = []
         for annotation in entry["annotations"]:
             if "category_id" in annotation:
-                is_void = not has_outline(annotation) or (self.ignores_crowds and bool(annotation.get("iscrowd")))
+                is_void = not has_outline(annotation) or (self.ignores_crowds and is_crowd(annotation))
                 shapes.append((annotation, IGNORE if is_void else ids[id_text(annotation["category_id"])], is_void))
         return draw_annotations(shapes, size, self.classes.background)
 

@@ -96,7 +96,7 @@ class CocoFile:
         if "category_id" in annotation:
             self.used.add(id_text(annotation["category_id"]))
             self.counts["outlines" if has_outline(annotation) else "boxes"] += 1
-            if annotation.get("iscrowd"):
+            if is_crowd(annotation):
                 self.counts["crowds"] += 1
             if "attributes" in annotation:
                 self.counts["attributes"] += 1
@@ -108,6 +108,10 @@ class CocoFile:
 def id_text(id: Any) -> str:
     """The same for 7, 7.0 and "7"."""
     return str(id).removesuffix(".0")
+
+
+def is_crowd(annotation: dict[str, Any]) -> bool:
+    return annotation.get("iscrowd") not in (None, 0, "0", "")
 
 
 def has_outline(annotation: dict[str, Any]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataforge.core.errors import UsageError
 from dataforge.core.sample import DatasetInfo
 from dataforge.core.wording import counted
-from dataforge.datasets.mask_names import MASK_SUFFIX, look_like_masks, says_mask
+from dataforge.datasets.mask_names import MASK_SUFFIX, look_like_masks, says_mask, says_only_mask
 from dataforge.datasets.pairs import FileReader, pair
 from dataforge.datasets.shapes import WITHOUT_LABELS
 from dataforge.datasets.source import Dataset, Input, Source, divided
@@ -85,7 +85,15 @@ def _numbers_in(path: str) -> tuple[str, ...]:
 
 
 def _check_annotations(tree: Tree) -> None:
-    files = tree.files(_ANNOTATION_EXTENSIONS)
+    others = sorted(set(tree.paths).difference(tree.pictures))
+    stems = set(map(without_extension, tree.pictures)) if others else set()
+    files = [
+        path
+        for path in others
+        if extension_of(path) in _ANNOTATION_EXTENSIONS
+        or (extension_of(path) == ".txt" and without_extension(path) in stems)
+        or any(map(says_only_mask, path.split("/")[:-1]))
+    ]
     for path in [path for path in files if extension_of(path) == ".xml"][:3]:
         start = tree.read(path, 0, 1 << 16)
         if b"<polygon" in start or b"<mask " in start:

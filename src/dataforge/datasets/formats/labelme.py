@@ -22,7 +22,7 @@ from dataforge.core.wording import counted, printable
 from dataforge.datasets.class_file import CLASS_FILE_NAMES, ClassLine, class_file_of
 from dataforge.datasets.exporter import Exported, InPlaceExporter
 from dataforge.datasets.passes import cached_pass
-from dataforge.datasets.shapes import ShapeReader, checked_points, shape_classes
+from dataforge.datasets.shapes import ShapeReader, checked_points, class_name, shape_classes
 from dataforge.datasets.source import Dataset, Input, Record, Source, divided, make_record
 from dataforge.datasets.splits import same_split, split_in
 from dataforge.datasets.tree import Tree, folder_of, name_of, tails
@@ -86,7 +86,7 @@ def _summary(tree: Tree, path: str) -> dict[str, Any] | None:
             return None
         embedded = stored.get("imageData")
         return {
-            "names": sorted({str(shape["label"]) for shape in stored["shapes"]}),
+            "names": sorted({class_name(shape["label"]) for shape in stored["shapes"]}),
             "kinds": sorted({str(shape.get("shape_type")) for shape in stored["shapes"]}),
             "image": str(stored.get("imagePath") or ""),
             "embedded": embedded and (".jpg" if embedded.startswith("/9j/") else ".png"),  # a JPEG's first bytes
@@ -153,7 +153,7 @@ class LabelMeReader(ShapeReader):
             size = self.shown_size(record, image)
         label = Image.new("L", size, self.classes.background)
         for shape in stored["shapes"]:
-            _draw_shape(label, shape, self.classes.ids[str(shape["label"])])
+            _draw_shape(label, shape, self.classes.ids[class_name(shape["label"])])
         return np.array(label)
 
     def _files(self, record: Record, with_image: bool) -> list[bytes]:

@@ -37,8 +37,8 @@ from dataforge.system.listing import without_extension
 from dataforge.system.messages import log
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
-_HAS_SPLIT = re.compile(rb"(^|[{,])\W*(train|val|valid|validation|test)\W? *:", re.MULTILINE | re.IGNORECASE)
-_HAS_CLASSES = re.compile(rb"(^|[{,])\W*(names|nc)\W? *:", re.MULTILINE | re.IGNORECASE)
+_HAS_SPLIT = re.compile(rb"(^|[{,\r])\W{0,9}(train|val|valid|validation|test)\W? *:", re.MULTILINE | re.IGNORECASE)
+_HAS_CLASSES = re.compile(rb"(^|[{,\r])\W{0,9}(names|nc)\W? *:", re.MULTILINE | re.IGNORECASE)
 _LINE = re.compile(rb"\W*\d+(\.0*)?([ \t]+[-+.\deE]+){4}")
 _BOX_NUMBERS = 5  # on a line: the class, the centre and the size
 _QUAD_NUMBERS = 9
@@ -60,7 +60,9 @@ def find(input: Input) -> list[str] | None:
         return [path for path in found if path.count("/") == found[0].count("/")]
     texts = set(tree.files({".txt"}))
     labels = [label for image in tree.pictures if (label := label_path(image)) in texts] if texts else []
-    return [] if any(_LINE.match(tree.read(label, 0, 200)) for label in labels[:_MOST_FILES_LOOKED_AT]) else None
+    if not any(_LINE.match(tree.read(label, 0, 200)) for label in labels[:_MOST_FILES_LOOKED_AT]):
+        return None
+    return [path for path in paths if name_of(path) in ("data.yaml", "dataset.yaml")][:1]  # to be refused by name
 
 
 def label_path(image: str) -> str:
