@@ -25,6 +25,7 @@ from dataforge.imaging.geometry import size_of
 from dataforge.system.messages import log
 
 _FARTHEST = 4  # image sizes: a point that lies farther out is no drawing of this image, and would be slow to trace
+_BACKGROUND_COLOUR = (48, 48, 48)  # black shows "ignore"
 WITHOUT_LABELS = "To take its images without labels, add `layout='folder'`."
 
 
@@ -62,7 +63,7 @@ def shape_classes(
     background = next((line.name for line in lines if BACKGROUND.fullmatch(line.name)), None)
     if not background:
         background = "background"
-        lines.insert(0, ClassLine(background))
+        lines.insert(0, ClassLine(background, colour=_BACKGROUND_COLOUR))
     renamed |= {line.name: background for line in own if BACKGROUND.fullmatch(line.name)}
 
     dropped = {*ignored.names, *(renamed[name] for name in unwanted if name in renamed)}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dataforge.core.classes import IGNORE, unnamed_classes
 from dataforge.core.hashing import digest
 from dataforge.core.sample import Failure
+from dataforge.engine.call import call_for
 from dataforge.engine.output import Output
 from dataforge.engine.plan import Plan
 from dataforge.engine.resume import Resume
@@ -69,7 +70,7 @@ def _finish_set(resume: Resume, output: Output, kind: Kind, own_shards: range) -
     if is_whole:
         manifest = _manifest(plan, output, kind, totals)
         output.commit(manifest, totals.staged, alone=len(own_shards) == len(shards))
-        if not write_set_card(output.store, manifest):
+        if not write_set_card(output.store, manifest, call_for(kind, plan.job.options, manifest)):
             log.warning(f"{output.store.url_of(CARD)} was edited, so it is kept as it is.")
         if manifest.has_targets and not write_timm_index(output.store, manifest):
             log.warning(f"The index for timm in {output.store} was edited, so it is kept as it is.")

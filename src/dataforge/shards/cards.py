@@ -1,11 +1,13 @@
 """Dataset cards: the README.md that tells people and `datasets.load_dataset` what a folder holds.
 
-They hold no text from the user: names and settings stay in the manifest, where they cannot become markup.
+Text from the user stands only in indented blocks, escaped to one line each, where it cannot become markup.
 """
 
 import json
 import re
 
+from dataforge.core.hashing import digest
+from dataforge.core.wording import as_text
 from dataforge.shards.manifest import MANIFEST, Manifest, sets_within
 from dataforge.shards.owned import OwnedFiles
 from dataforge.shards.store import Store
@@ -32,6 +34,25 @@ settings, the classes and each shard's SHA-256. The licence of the source datase
 {label}| `json` | the source's path, and what was drawn |
 """
 _LABEL = "| `label.png` | 8-bit train ids, 255 = ignore |\n"
+_DETAILS = """
+## Source
+
+{source}
+
+## Classes, in the order of their ids
+
+{classes}
+
+## Kinds, first to last
+
+{kinds}
+
+## Making it again
+
+{call}
+
+"""
+_MOST_CLASSES_LISTED = 255
 _LEDGER = f"{STATE_FOLDER}/files.json"
 _TARGET = "| `cls` | the index of the image's class |\n"
 _TIMM_INDEX = "_info.json"
@@ -46,15 +67,24 @@ _CONFIG = '- config_name: "{0}"\n  data_files:\n  - split: train\n    path: "{0}
 _WORD = r"[\w.+-]+"
 
 
-def write_set_card(store: Store, manifest: Manifest) -> bool:
-    """Writes a set's card. Returns False if a card of the user's is there, which stays."""
+def write_set_card(store: Store, manifest: Manifest, call: str) -> bool:
+    """Writes a set's card, with the `call` that makes it. Returns False if a card of the user's is there, which stays."""
     fields = {"name": manifest.name, "samples": manifest.samples, "shards": len(manifest.shardlist)}
     format = manifest.settings["format"]
     if manifest.has_targets:
         fields |= {"image": format, "label": _TARGET}
     else:
         fields |= {"image": f"image.{format}", "label": _LABEL if manifest.labelled else ""}
-    text = _SET.format(mark=CARD_MARK, manifest=MANIFEST, **fields)
+    classes = [f"{id} {name}" for id, name in enumerate(manifest.class_names[:_MOST_CLASSES_LISTED])]
+    if len(manifest.classes) > len(classes):
+        classes.append(f"... and {len(manifest.classes) - len(classes)} more")
+    details = _DETAILS.format(
+        source=_indented([f"{name}: {getattr(manifest, name)}" for name in ("dataset", "layout", "split")]),
+        classes=_indented(classes or ["none"]),
+        kinds=_indented([json.dumps(kind, ensure_ascii=False) for kind in manifest.kinds]),
+        call=_indented([call]),
+    )
+    text = _sealed(_SET.format(mark=CARD_MARK, manifest=MANIFEST, **fields) + details)
     return _write(OwnedFiles(store, recognise=_is_unedited, ledger=_LEDGER), text)
 
 
@@ -78,6 +108,15 @@ def write_variants_card(store: Store) -> bool:
     return _write(OwnedFiles(store, recognise=_is_unedited), _VARIANTS.format(configs=configs, mark=CARD_MARK))
 
 
+def _indented(lines: list[str]) -> str:
+    return "\n".join("    " + as_text(line).replace("\n", "\\n") for line in lines)
+
+
+def _sealed(text: str) -> str:
+    """With a last line by which a copy of the card, which no ledger lists, is known to be unedited."""
+    return f"{text}<!-- {digest(text)[:16]} -->\n"
+
+
 def _write(owned: OwnedFiles, text: str, name: str = CARD) -> bool:
     if owned.store.exists(name) and owned.store.read(name) == text.encode():
         return True
@@ -88,10 +127,13 @@ def _write(owned: OwnedFiles, text: str, name: str = CARD) -> bool:
 
 
 def _is_unedited(name: str, data: bytes) -> bool:
-    """Whether it is one of the templates, with nothing but a word in each gap."""
+    """Whether it has its seal, or is one of the templates alone, with nothing but a word in each gap."""
+    text = data.decode(errors="replace")
+    if text == _sealed(text.rpartition("<!-- ")[0]):
+        return True
     config = re.escape(_CONFIG).replace(r"\{0\}", _WORD)
     gaps = {"mark": CARD_MARK, "label": f"(?:{re.escape(_LABEL)}|{re.escape(_TARGET)})?", "configs": f"(?:{config})*"}
     patterns = (
         re.sub(r"\\{(\w+)\\}", lambda gap: gaps.get(gap[1], _WORD), re.escape(one)) for one in (_SET, _VARIANTS)
     )
-    return any(re.fullmatch(pattern, data.decode(errors="replace")) for pattern in patterns)
+    return any(re.fullmatch(pattern, text) for pattern in patterns)
