@@ -21,7 +21,9 @@ def call_for(kind: Kind, options: JobOptions, manifest: Manifest) -> str:
     if len(manifest.kinds) == 1:  # else INPUT is a set, which has its split and its layout
         arguments += [f"layout={manifest.layout!r}"] if manifest.layout in LAYOUTS else []
         arguments.append(f"split={manifest.split!r}")
-    for settings, names in ((kind, kind.options()), (options, _DECIDING_OPTIONS)):
+    # A variant inherits options that only its siblings use, and records those as None.
+    used = [name for name in kind.options() if manifest.kinds[-1].get(name, name) is not None]
+    for settings, names in ((kind, used), (options, _DECIDING_OPTIONS)):
         for name in names:
             if (value := getattr(settings, name)) != settings.options()[name].default:
                 arguments.append(f"{name}={_written(name, value)}")

@@ -68,7 +68,7 @@ _WORD = r"[\w.+-]+"
 
 
 def write_set_card(store: Store, manifest: Manifest, call: str) -> bool:
-    """Writes a set's card, with the `call` that makes it. Returns False if a card of the user's is there, which stays."""
+    """Writes a set's card, with the `call` that makes it. Returns False if the user's own is there, which stays."""
     fields = {"name": manifest.name, "samples": manifest.samples, "shards": len(manifest.shardlist)}
     format = manifest.settings["format"]
     if manifest.has_targets:
