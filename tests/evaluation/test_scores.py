@@ -11,6 +11,7 @@ from dataforge import UsageError
 from dataforge.datasets.profiles.cityscapes import CITYSCAPES
 from dataforge.engine.recipes import read_recipe
 from dataforge.evaluation.benchmarks.shape_bias import cdsb
+from dataforge.evaluation.counts import Counts
 from dataforge.evaluation.metrics import Confusion, Runs
 from dataforge.evaluation.networks.attacks import attack_directions
 from dataforge.shards.reader import ShardSet
@@ -35,7 +36,7 @@ def test_cdsb_gives_every_row_of_the_papers_table():
 
 def test_iou_by_hand():
     label, predicted = np.uint8([[0, 0, 0, 1, 1, 255]]), np.uint8([[0, 0, 2, 1, 255, 3]])
-    confusion = Confusion.of(Runs.of(label, predicted), 4)
+    confusion = Confusion(Counts.of([0], Runs.of(label[None], predicted[None]), 4).confusion)
     assert confusion.iou() == pytest.approx([200 / 3, 50, 0, np.nan], nan_ok=True)
     assert (confusion.miou(), confusion.miou({0})) == (pytest.approx(350 / 9), 25)
     assert confusion.counts[1].tolist() == [0, 1, 0, 0, 1]

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from dataforge.evaluation.metrics import Confusion
+from dataforge.core.classes import IGNORE
+from dataforge.evaluation.metrics import Confusion, Runs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,54 +15,70 @@ class Counts:
     """The counts of N images of a set, each in V variants, for C classes."""
 
     indices: np.ndarray  # N: the images' places in the set
-    intersections: np.ndarray  # N x V x C
-    unions: np.ndarray  # N x V x C
+    intersections: np.ndarray  # N x V x C: the pixels that are both labelled and predicted as the class
+    unions: np.ndarray  # N x V x C: those that are either
     labelled: np.ndarray  # N x V
     confusion: np.ndarray  # of the first variant, pooled over the images
 
     @classmethod
-    def joined(cls, parts: Sequence["Counts"]) -> Self:
+    def of(cls, indices: Sequence[int], runs: Runs, classes: int) -> Self:
+        """Counts the labelled pixels of one variant.
+
+        There are more than `classes` if more are predicted, as they may be where the classes have no names.
+        """
+        is_labelled = runs.label != IGNORE
+        image, label, predicted, lengths = (values[is_labelled] for values in runs)
+        if predicted.max(initial=0) >= classes:
+            classes = max(classes, int(predicted[predicted != IGNORE].max(initial=0)) + 1)
+        predicted = np.minimum(predicted, classes)  # the last column is "no prediction"
+
+        def table(rows: np.ndarray, count: int, columns: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+            cells = rows.astype(np.intp) * (classes + 1) + columns
+            return np.bincount(cells, pixels, count * (classes + 1)).astype(np.int64).reshape(count, classes + 1)
+
+        as_labelled = table(image, len(indices), label, lengths)
+        as_predicted = table(image, len(indices), predicted, lengths)
+        as_both = table(image, len(indices), label, lengths * (label == predicted))
+        return cls(
+            indices=np.array(indices),
+            intersections=as_both[:, None, :classes],
+            unions=(as_labelled + as_predicted - as_both)[:, None, :classes],
+            labelled=as_labelled.sum(1, keepdims=True),
+            confusion=table(label, classes, predicted, lengths),
+        )
+
+    @classmethod
+    def of_variants(cls, parts: Sequence[Self]) -> Self:
+        """The counts of the same images in one variant each, as one."""
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls._zeros(parts[0].indices, len(parts), max(len(part.confusion) for part in parts))
+        for variant, part in enumerate(parts):
+            whole._enter(part, slice(None), slice(variant, variant + 1))
+        return dataclasses.replace(whole, confusion=_total([whole, parts[0]]))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
         """The counts of different images as one, in the order of the set."""
-        confusion = Confusion.total([Confusion(part.confusion) for part in parts]).counts
-        indices = np.sort(np.concatenate([part.indices for part in parts]))
-        shape = len(indices), parts[0].labelled.shape[1], len(confusion)
-        whole = cls(indices, *_zeros(shape), confusion)
+        indices, confusion = np.sort(np.concatenate([part.indices for part in parts])), _total(parts)
+        whole = cls._zeros(indices, parts[0].labelled.shape[1], len(confusion))
         for part in parts:
-            rows, classes = np.searchsorted(indices, part.indices), len(part.confusion)
-            whole.intersections[rows, :, :classes] = part.intersections
-            whole.unions[rows, :, :classes] = part.unions
-            whole.labelled[rows] = part.labelled
-        return whole
+            whole._enter(part, np.searchsorted(indices, part.indices), slice(None))
+        return dataclasses.replace(whole, confusion=confusion)
+
+    @classmethod
+    def _zeros(cls, indices: np.ndarray, variants: int, classes: int) -> Self:
+        """No image has 2**31 pixels, but a set may."""
+        intersections, unions = np.zeros((2, len(indices), variants, classes), np.int32)
+        labelled = np.zeros((len(indices), variants), np.int32)
+        return cls(indices, intersections, unions, labelled, np.zeros((classes, classes + 1), np.int64))
+
+    def _enter(self, part: "Counts", images: np.ndarray | slice, variants: slice) -> None:
+        classes = len(part.confusion)
+        self.intersections[images, variants, :classes] = part.intersections
+        self.unions[images, variants, :classes] = part.unions
+        self.labelled[images, variants] = part.labelled
 
 
-class CountsBuilder:
-    """Collects the counts of a few images, one variant after the other."""
-
-    def __init__(self, indices: Sequence[int], variants: int, classes: int) -> None:
-        self._indices = np.array(indices)
-        self._intersections, self._unions, self._labelled = _zeros((len(indices), variants, classes))
-        self._confusions: list[Confusion] = []
-
-    def add(self, row: int, variant: int, confusion: Confusion) -> None:
-        """Enters the image `indices[row]` in one variant."""
-        classes = len(confusion.counts)
-        if (more := classes - self._unions.shape[2]) > 0:
-            rim = (0, 0), (0, 0), (0, more)
-            self._intersections, self._unions = np.pad(self._intersections, rim), np.pad(self._unions, rim)
-        self._intersections[row, variant, :classes] = confusion.intersections()
-        self._unions[row, variant, :classes] = confusion.unions()
-        self._labelled[row, variant] = confusion.counts.sum()
-        if variant == 0:
-            self._confusions.append(confusion)
-
-    def build(self) -> Counts:
-        """All that has been entered."""
-        classes = self._unions.shape[2]
-        empty = Confusion(np.zeros((classes, classes + 1), np.int64))
-        confusion = Confusion.total([empty, *self._confusions]).counts
-        return Counts(self._indices, self._intersections, self._unions, self._labelled, confusion)
-
-
-def _zeros(shape: tuple[int, int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Empty intersections, unions and labelled pixels. No image has 2**31 pixels."""
-    return np.zeros(shape, np.int32), np.zeros(shape, np.int32), np.zeros(shape[:2], np.int32)
+def _total(parts: Sequence[Counts]) -> np.ndarray:
+    return Confusion.total([Confusion(part.confusion) for part in parts]).counts

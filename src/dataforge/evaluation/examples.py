@@ -15,7 +15,7 @@ from dataforge.imaging.encode import ImageFormat, encode_image
 from dataforge.imaging.geometry import resize_image, resize_label, size_of
 
 EXAMPLES = 3  # of each model and task
-WRONG: Colour = (230, 40, 40)
+WRONG: Colour = (255, 0, 170)  # far from the colours of the first classes
 _THUMBNAIL = Size(320, 320)
 
 

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dataforge.core.classes import IGNORE
-
 
 class Runs(NamedTuple):
     """Stretches of pixels, row after row, along which neither the label nor the prediction changes.
@@ -15,24 +13,23 @@ class Runs(NamedTuple):
     A mask has about a hundredth as many runs as pixels, so everything after this step is nearly free.
     """
 
+    image: np.ndarray  # which of the images each run lies in
     label: np.ndarray
     predicted: np.ndarray
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, label: np.ndarray, predicted: np.ndarray) -> Self:
-        """`label` is H x W. So is `predicted`, or else it is H x W x 3, for colours."""
-        label, predicted = label.ravel(), predicted.reshape(label.size, *predicted.shape[2:])
+    def of(cls, labels: np.ndarray, masks: np.ndarray) -> Self:
+        """`labels` is N x H x W. So is `masks`, or else it is N x H x W x 3, for colours."""
+        pixels_per_image = labels[0].size
+        label, predicted = labels.ravel(), masks.reshape(labels.size, *masks.shape[3:])
         starts_here = np.empty(label.size, bool)
-        starts_here[0] = True
         np.not_equal(label[1:], label[:-1], out=starts_here[1:])
         for channel in predicted.reshape(label.size, -1).T:
             starts_here[1:] |= channel[1:] != channel[:-1]
+        starts_here[::pixels_per_image] = True
         starts = np.flatnonzero(starts_here)
-        lengths = np.empty(len(starts))
-        np.subtract(starts[1:], starts[:-1], out=lengths[:-1])
-        lengths[-1] = label.size - starts[-1]
-        return cls(label[starts], predicted[starts], lengths)
+        return cls(starts // pixels_per_image, label[starts], predicted[starts], np.diff(starts, append=label.size))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,17 +37,6 @@ class Confusion:
     """Pixels by label and by prediction: classes x (classes + 1). The last column is "no prediction"."""
 
     counts: np.ndarray
-
-    @classmethod
-    def of(cls, runs: Runs, classes: int) -> Self:
-        """Counts the labelled pixels. It has more than `classes` if more are predicted, as unnamed ones may be."""
-        labelled = runs.label != IGNORE
-        label, predicted = runs.label[labelled].astype(np.intp), runs.predicted[labelled]
-        if predicted.max(initial=0) >= classes:
-            classes = max(classes, int(predicted[predicted != IGNORE].max(initial=0)) + 1)
-        cells = label * (classes + 1) + np.minimum(predicted, classes)
-        counts = np.bincount(cells, runs.lengths[labelled], classes * (classes + 1))
-        return cls(counts.astype(np.int64).reshape(classes, classes + 1))
 
     @classmethod
     def total(cls, parts: Sequence["Confusion"]) -> Self:
@@ -63,17 +49,10 @@ class Confusion:
             counts[:own, -1] += part.counts[:, -1]
         return cls(counts)
 
-    def intersections(self) -> np.ndarray:
-        """For each class, the pixels that are both labelled and predicted as it."""
-        return self.counts.diagonal()
-
-    def unions(self) -> np.ndarray:
-        """For each class, the pixels that are labelled or predicted as it."""
-        return self.counts.sum(1) + self.counts.sum(0)[:-1] - self.intersections()
-
     def iou(self) -> np.ndarray:
         """Each class's IoU. It is NaN for a class that is neither labelled nor predicted."""
-        return percent(self.intersections(), self.unions())
+        intersections = self.counts.diagonal()
+        return percent(intersections, self.counts.sum(1) + self.counts.sum(0)[:-1] - intersections)
 
     def miou(self, without: Collection[int] = ()) -> float:
         """The mean IoU of the classes that have one, but for the ids in `without`."""

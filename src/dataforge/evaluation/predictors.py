@@ -10,7 +10,6 @@ from torch import nn
 from dataforge.core.errors import UsageError
 from dataforge.core.wording import counted
 from dataforge.datasets.profiles.registry import profile_of
-from dataforge.evaluation.networks.classes import check_classes
 from dataforge.evaluation.networks.factories import build_network, is_factory
 from dataforge.evaluation.networks.foreign import ForeignNetwork
 from dataforge.evaluation.networks.hub import load_pretrained
@@ -21,8 +20,6 @@ from dataforge.models import checkpoint
 from dataforge.models.inference import Inference
 from dataforge.models.segmenter import Normalise, Segmenter
 from dataforge.system.messages import log
-
-__all__ = ["check_classes", "load_predictor", "load_predictors", "run_predictor"]
 
 
 def load_predictors(options: EvalOptions, modules: Mapping[str, nn.Module]) -> list[NetworkPredictor]:

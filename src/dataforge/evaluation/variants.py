@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from dataforge.core.classes import IGNORE
 from dataforge.shards.reader import ShardSet
 from dataforge.system.threads import map_ahead
 
@@ -21,7 +22,7 @@ _MOST_DECODERS = 8
 class Inputs(NamedTuple):
     """N images of one size."""
 
-    labels: list[np.ndarray | None]  # each is uint8, H x W, or None in a set that has none
+    labels: np.ndarray  # uint8, N x H x W
     batches: "Iterator[Tensor]"  # for each variant, N x 3 x H x W grey levels, on any device
 
 
@@ -62,16 +63,28 @@ class StoredVariants(Variants):
         """One variant of one image: uint8, H x W x 3."""
         return self.sets[name].sample(index, with_label=False).image
 
+    def labels(self, indices: Sequence[int]) -> np.ndarray:
+        """uint8, N x H x W, for images of one size. In a set without labels, every pixel is ignored."""
+        if not self.data.manifest.labelled:
+            width, height = self.data.locate(indices[0])[1].size
+            return np.full((len(indices), height, width), IGNORE, np.uint8)
+        return stacked([self.data.label(index) for index in indices])
+
     def read(self, indices: Sequence[int], names: Sequence[str], model: RunningModel) -> Inputs:
         import torch
 
-        from dataforge.ops.staging import channels_first, stacked
+        from dataforge.ops.staging import channels_first
 
         def batch(name: str) -> "Tensor":
             return channels_first(torch.from_numpy(stacked([self.image(name, index) for index in indices])))
 
-        labels = [self.data.label(index) if self.data.manifest.labelled else None for index in indices]
+        labels = self.labels(indices)
         if len(names) == 1:
             return Inputs(labels, iter([batch(names[0])]))
         # All the variants of a frame would fill half a gigabyte, so they are decoded just ahead of their turn.
         return Inputs(labels, map_ahead(batch, names, min(_MOST_DECODERS, model.compute.cores - 1)))
+
+
+def stacked(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """As `np.stack`, but a lone picture is not copied."""
+    return pictures[0][None] if len(pictures) == 1 else np.stack(pictures)

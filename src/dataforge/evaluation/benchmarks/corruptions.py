@@ -85,7 +85,7 @@ class CorruptionScores(Scores):
                 tables.append(Breakdown(f"{name}-groups", f"{name}: mIoU by group", by_group))
             if suite.cd:
                 title = f"{name}: CD against {suite.reference}"
-                tables.append(Breakdown(f"{name}-cd", title, {"": {**suite.cd, "mCD": suite.mcd}}))
+                tables.append(Breakdown(f"{name}-cd", title, {"": {"mCD": suite.mcd, **suite.cd}}))
             level = suite_named(name).level_name
             title = f"{name}: mIoU by corruption and {level}"
             tables.append(Breakdown(f"{name}-{level}", title, *_by_level(suite.miou_by_level, level)))

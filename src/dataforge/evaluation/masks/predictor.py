@@ -1,5 +1,6 @@
 """`predictions`: masks that another program has saved."""
 
+import contextlib
 import os
 from collections.abc import Collection, Generator, Sequence
 from pathlib import Path
@@ -10,13 +11,13 @@ import numpy as np
 from dataforge.core.errors import SampleError, UsageError
 from dataforge.core.hashing import digest
 from dataforge.core.size import Size
-from dataforge.evaluation.counts import CountsBuilder
+from dataforge.evaluation.counts import Counts
 from dataforge.evaluation.masks.matching import match_masks
 from dataforge.evaluation.masks.readings import Reading, choose_reading, readings_of
-from dataforge.evaluation.metrics import Confusion, Runs
+from dataforge.evaluation.metrics import Runs
 from dataforge.evaluation.options import PredictionIds
 from dataforge.evaluation.passes import Counted, Group, Prediction, Predictor
-from dataforge.evaluation.variants import CLEAN, StoredVariants, Variants
+from dataforge.evaluation.variants import CLEAN, StoredVariants, Variants, stacked
 from dataforge.imaging.decode import decode_label, read_picture
 from dataforge.imaging.geometry import size_of, upright
 from dataforge.shards.reader import ShardSet
@@ -27,7 +28,7 @@ from dataforge.system.threads import map_ahead
 
 _EXTENSIONS = (".png", ".tif", ".tiff", ".bmp", ".gif")  # the lossless ones that masks are saved in
 _MASKS_TO_PROBE = 12
-_PIXELS_PER_GROUP = 1 << 23  # handing a group to a thread costs as much as a small mask
+_PIXELS_PER_GROUP = 1 << 21  # counting costs a small mask as much as decoding does, unless it shares that with others
 
 
 class SavedPredictions(Predictor):
@@ -59,7 +60,7 @@ class SavedPredictions(Predictor):
 
         def probe(index: int) -> Runs:
             label = data.label(index)
-            return Runs.of(label, _read_mask(paths[index], size_of(label)))
+            return Runs.of(label[None], _read_mask(paths[index], size_of(label))[None])
 
         if len(readings) > 1 and readings[0].coding != readings[1].coding:
             readings = [choose_reading(readings, list(map_ahead(probe, range(len(paths)), usable_cores())), self.name)]
@@ -78,28 +79,32 @@ class SavedPredictions(Predictor):
         return _PIXELS_PER_GROUP // (size.width * size.height)
 
     def count(self, variants: Variants, groups: Sequence[Group]) -> Generator[Counted, None, None]:
+        assert isinstance(variants, StoredVariants)
         data = variants.data
-        classes, reading = len(data.manifest.classes), self._reading_of(data)
 
         def count_group(group: Group) -> Counted:
-            counts = CountsBuilder(group, len(variants.names), classes)
-            for row, index in enumerate(group):
-                label = data.label(index)
-                for number, variant in enumerate(variants.names):
-                    path = self._paths[data, variant][index]
-                    runs = Runs.of(label, _read_mask(path, size_of(label)))
-                    runs = runs._replace(predicted=_train_ids(reading, runs.predicted, path))
-                    counts.add(row, number, Confusion.of(runs, classes))
-            return Counted(counts.build())
+            labels = variants.labels(group)
+            runs = (self._runs(data, variant, group, labels) for variant in variants.names)
+            return Counted(Counts.of_variants([Counts.of(group, one, len(data.manifest.classes)) for one in runs]))
 
         return map_ahead(count_group, groups, usable_cores())
 
     def predict(self, variants: Variants, variant: str, index: int) -> Prediction:
         assert isinstance(variants, StoredVariants)
-        label, path = variants.data.label(index), self._paths[variants.data, variant][index]
-        runs = Runs.of(label, _read_mask(path, size_of(label)))
-        mask = _train_ids(self._reading_of(variants.data), runs.predicted, path).repeat(runs.lengths.astype(int))
-        return Prediction(variants.image(variant, index), label, mask.reshape(label.shape))
+        labels = variants.labels([index])
+        runs = self._runs(variants.data, variant, [index], labels)
+        mask = runs.predicted.repeat(runs.lengths).reshape(labels[0].shape)
+        return Prediction(variants.image(variant, index), labels[0], mask)
+
+    def _runs(self, data: ShardSet, variant: str, group: Group, labels: np.ndarray) -> Runs:
+        """The runs of a group's labels and masks, in train ids."""
+        reading, paths = self._reading_of(data), [self._paths[data, variant][index] for index in group]
+        masks = [_read_mask(path, size_of(labels[0])) for path in paths]
+        if len({(mask.shape, mask.dtype) for mask in masks}) == 1:
+            runs = Runs.of(labels, stacked(masks))
+            with contextlib.suppress(SampleError):  # which file it is in is found below
+                return runs._replace(predicted=reading.train_ids(runs.predicted))
+        return Runs.of(labels, stacked([_train_ids(reading, mask, path) for mask, path in zip(masks, paths)]))
 
     def _files_of(self, variant: str) -> tuple[Path, list[str]]:
         """The folder of a variant's masks, and the files in it that may be those."""
@@ -136,9 +141,10 @@ def _read_mask(path: str, size: Size) -> np.ndarray:
     return values
 
 
-def _train_ids(reading: Reading, values: np.ndarray, path: str) -> np.ndarray:
+def _train_ids(reading: Reading, mask: np.ndarray, path: str) -> np.ndarray:
+    """One file's mask as train ids, or an error that names the file."""
     try:
-        return reading.train_ids(values)
+        return reading.coding.to_train_ids(mask)
     except SampleError as error:
         meant, other = ("train ids", "stored") if reading.ids == "train" else ("the label files' values", "train")
         reason = str(error).partition(". ")[0]  # the rest is a remedy for labels

@@ -1,7 +1,6 @@
 """What the values in saved masks mean: train ids, or the values of the dataset's own label files."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +13,6 @@ from dataforge.evaluation.metrics import Runs
 from dataforge.evaluation.options import PredictionIds
 from dataforge.shards.manifest import Manifest
 
-_NO_CLASS = -1
 # A reading that gets this much more of the pixels right, in percent, puts the other in doubt.
 _DOUBTFUL_LEAD = 20
 
@@ -28,10 +26,6 @@ class Reading:
 
     def train_ids(self, values: np.ndarray) -> np.ndarray:
         """uint8 train ids for N values, or N x 3 colours. Raises `SampleError` if one of them has no meaning."""
-        if values.dtype == np.uint8 and values.ndim == 1:
-            ids = self._table[values]
-            if ids.min() != _NO_CLASS:
-                return ids.astype(np.uint8)
         return self.coding.to_train_ids(values[None])[0]
 
     def can_read(self, masks: Sequence[Runs]) -> bool:
@@ -42,17 +36,6 @@ class Reading:
         except SampleError:
             return False
         return True
-
-    @functools.cached_property
-    def _table(self) -> np.ndarray:
-        """The coding of each byte, which spares small masks the cost of calling it."""
-        table = np.full(256, _NO_CLASS, np.int16)
-        for value in range(256):
-            try:
-                table[value] = self.coding.to_train_ids(np.full((1, 1), value, np.uint8)).item()
-            except SampleError:
-                continue
-        return table
 
 
 def readings_of(manifest: Manifest) -> list[Reading]:

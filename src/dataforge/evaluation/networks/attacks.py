@@ -63,4 +63,4 @@ class AttackedVariants(Variants):
                     attack, strength = self._attacks[name]
                     yield images + strength * directions[attack]
 
-        return Inputs(list(labels), batches())
+        return Inputs(labels, batches())

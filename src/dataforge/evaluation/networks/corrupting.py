@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from dataforge.core.errors import DataforgeError, SampleError
-from dataforge.evaluation.variants import Inputs, RunningModel, Variants
+from dataforge.evaluation.variants import Inputs, RunningModel, Variants, stacked
 from dataforge.kinds import lifecycle
 from dataforge.kinds.base import Context
 from dataforge.kinds.corrupt.settings import Corrupt
@@ -36,4 +37,4 @@ class CorruptedVariants(Variants):
             except SampleError as error:
                 raise DataforgeError(f"Cannot corrupt {samples[0].key} of {self.data.store}: {error}.") from error
 
-        return Inputs([sample.label for sample in samples], batches())
+        return Inputs(stacked([np.asarray(sample.label) for sample in samples]), batches())

@@ -16,8 +16,8 @@ from torch.nn import functional
 from dataforge.core.classes import IGNORE
 from dataforge.core.errors import DataforgeError, UsageError
 from dataforge.core.size import Size, fitted, with_shorter_side
-from dataforge.evaluation.counts import CountsBuilder
-from dataforge.evaluation.metrics import Confusion, Runs
+from dataforge.evaluation.counts import Counts
+from dataforge.evaluation.metrics import Runs
 from dataforge.evaluation.networks.argmax import most_likely_classes
 from dataforge.evaluation.networks.classes import check_classes
 from dataforge.evaluation.networks.fingerprint import code_digest, weights_digest
@@ -97,19 +97,16 @@ class NetworkPredictor(Predictor):
 
         with contextlib.closing(map_ahead(read, groups, min(_MOST_READERS, self.compute.cores - 1))) as all_inputs:
             for group, inputs in zip(groups, all_inputs):
-                counts = CountsBuilder(group, len(variants.names), classes)
-                first_masks: list[np.ndarray] = []
-                for variant, masks in enumerate(self._masks(inputs.batches, variants.data)):
+                first_masks, counts = list[np.ndarray](), []
+                for masks in self._masks(inputs.batches, variants.data):
                     first_masks = first_masks or list(masks)
-                    for row, (label, mask) in enumerate(zip(inputs.labels, masks)):
-                        if label is not None:
-                            counts.add(row, variant, Confusion.of(Runs.of(label, mask), classes))
-                yield Counted(counts.build(), first_masks)
+                    counts.append(Counts.of(group, Runs.of(inputs.labels, masks), classes))
+                yield Counted(Counts.of_variants(counts), first_masks)
 
     def predict(self, variants: Variants, variant: str, index: int) -> Prediction:
         (label,), (images,) = variants.read([index], [variant], self)
         (masks,) = self._masks(iter([images]), variants.data)
-        return Prediction(download(images[0]), np.asarray(label), masks[0])
+        return Prediction(download(images[0]), label, masks[0])
 
     def logits(self, images: Tensor) -> Tensor:
         """N x classes x H x W, for N x 3 x H x W grey levels on the device. It is differentiable."""

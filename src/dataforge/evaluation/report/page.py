@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +14,13 @@ from dataforge.evaluation.benchmarks.clean import PER_CLASS
 from dataforge.evaluation.examples import EXAMPLES, WRONG
 from dataforge.evaluation.report.charts import Chart, colour_of
 from dataforge.evaluation.report.contents import Report
-from dataforge.evaluation.report.tables import Row, Table
+from dataforge.evaluation.report.tables import Table
 from dataforge.evaluation.results import Example, Result
 
 _WIDEST_TABLE = 21  # columns of scores
 _CLASSES_IN_LEGEND = 16
-_SHORTEST_PART = 7  # rows, of a long and narrow table whose parts stand side by side
+_COLUMNS_SIDE_BY_SIDE = 10
+_SHORTEST_PART = 5  # rows, of a long and narrow table whose parts stand side by side
 
 
 class Failure(NamedTuple):
@@ -70,10 +72,10 @@ def _laid_out(table: Table) -> list[Table]:
     if len(table.columns) <= _WIDEST_TABLE and not table.name.startswith(PER_CLASS):
         return [table]
     turned = table.transposed()
-    parts = min(max(1, 6 // (1 + len(turned.columns))), -(-len(turned.rows) // _SHORTEST_PART))
-    length = -(-len(turned.rows) // parts)
-    pieces: list[list[Row]] = [turned.rows[start : start + length] for start in range(0, len(turned.rows), length)]
-    return [dataclasses.replace(turned, rows=rows) for rows in pieces]
+    rows = [row for row in turned.rows if any(row.cells)] or turned.rows  # a small set lacks most of 150 classes
+    parts = max(1, min(_COLUMNS_SIDE_BY_SIDE // (1 + len(turned.columns)), len(rows) // _SHORTEST_PART))
+    length = math.ceil(len(rows) / parts)
+    return [dataclasses.replace(turned, rows=rows[start : start + length]) for start in range(0, len(rows), length)]
 
 
 def _failures(result: Result) -> dict[str, list[Failure]]:
