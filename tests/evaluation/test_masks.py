@@ -62,6 +62,31 @@ def test_black_and_white_masks_score_100_against_themselves():
     assert [one["miou"] for one in evaluate(model=(), predictions=["labels", "ids"])["results"]] == [100, 100]
 
 
+@pytest.mark.parametrize("stored", ["numbers", "colours", "palette", "jpeg"])
+def test_masks_are_read_by_the_rules_of_their_labels(stored):
+    ids = noise(2, 2, 1, (), 3).repeat(8, 0).repeat(8, 1)
+    colours = np.uint8([[10, 0, 0], [0, 200, 0], [0, 0, 90]])
+    options = {"classes": "classes.txt"}
+    Path("classes.txt").write_text("a 10 0 0\nb 0 200 0\nc 0 0 90")
+    if stored == "numbers":
+        Path("classes.txt").write_text("0 background\n128 cell\n255 nucleus")
+        save("labels/a.png", np.uint8([0, 128, 255])[ids])
+    elif stored == "colours":
+        save("labels/a.png", colours[ids])
+    elif stored == "palette":
+        picture = Image.fromarray(7 - ids)
+        picture.putpalette([0] * 15 + colours[::-1].ravel().tolist())
+        save("labels/a.png", picture)
+    else:
+        ids, options = np.minimum(ids, 1), {"threshold": 128}
+        save("labels/a.jpg", 250 * ids)
+    assert len(np.unique(ids)) > 1
+    save("images/a.png", noise(16, 16))
+    save("train-ids/a.png", ids)
+    generate(input="images", labels="labels", **options)
+    assert [one["miou"] for one in evaluate(model=(), predictions=["labels", "train-ids"])["results"]] == [100, 100]
+
+
 def test_ids_from_1_are_never_taken_for_train_ids_without_a_word():
     stored = 1 + noise(8, 8, 0, (), 149)
     save("in/images/validation/ADE_val_1.jpg", noise(8, 8))

@@ -16,7 +16,7 @@ from dataforge.evaluation.metrics import Confusion, Runs
 from dataforge.evaluation.networks.attacks import attack_directions
 from dataforge.shards.reader import ShardSet
 from tests.evaluation.helpers import NINETEEN, THREE, cityscapes, evaluate, read_csv, result, three_class_set
-from tests.helpers import generate, labelled_folder, noise, save
+from tests.helpers import generate, labelled_folder, noise, read, save
 from tests.support import factories
 
 # CDSB, then the mIoU on shuffled and on EED data.
@@ -177,3 +177,13 @@ def test_the_pascal_recipe_has_the_training_sets_of_both_oracles():
     jobs = read_recipe("texture-bias-pascal", {"stylizer": "compact"})
     (shuffle, options), (eed, _) = jobs["shuffle-64"], jobs["eed-mild"]
     assert (shuffle.n, options.split, eed.steps) == (64, None, 8191)
+
+
+def test_subsets_are_seeded_and_nested():
+    source = labelled_folder(12, (2, 2))
+
+    def subset(limit, seed):
+        generate(**source, limit=limit, subset_seed=seed, overwrite=True)
+        return set(read())
+
+    assert subset(3, 1) < subset(6, 1) != subset(6, 2)

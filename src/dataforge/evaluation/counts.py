@@ -26,25 +26,22 @@ class Counts:
 
         There are more than `classes` if more are predicted, as they may be where the classes have no names.
         """
-        is_labelled = runs.label != IGNORE
-        image, label, predicted, lengths = (values[is_labelled] for values in runs)
-        if predicted.max(initial=0) >= classes:
-            classes = max(classes, int(predicted[predicted != IGNORE].max(initial=0)) + 1)
-        predicted = np.minimum(predicted, classes)  # the last column is "no prediction"
+        if runs.predicted.max() >= classes:
+            counted = (runs.label != IGNORE) & (runs.predicted != IGNORE)
+            classes = max(classes, int(runs.predicted[counted].max(initial=0)) + 1)
+        side = classes + 1  # the last row is for ignored pixels, and the last column for "no prediction"
+        cells = (runs.image * side + np.minimum(runs.label, classes)) * side + np.minimum(runs.predicted, classes)
+        pixels = np.bincount(cells, runs.lengths, len(indices) * side * side)
+        confusions = pixels.reshape(len(indices), side, side)[:, :classes]  # N x C x (C + 1)
 
-        def table(rows: np.ndarray, count: int, columns: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-            cells = rows.astype(np.intp) * (classes + 1) + columns
-            return np.bincount(cells, pixels, count * (classes + 1)).astype(np.int64).reshape(count, classes + 1)
-
-        as_labelled = table(image, len(indices), label, lengths)
-        as_predicted = table(image, len(indices), predicted, lengths)
-        as_both = table(image, len(indices), label, lengths * (label == predicted))
+        intersections = confusions.diagonal(axis1=1, axis2=2)
+        as_labelled, as_predicted = confusions.sum(2), confusions.sum(1)[:, :classes]
         return cls(
             indices=np.array(indices),
-            intersections=as_both[:, None, :classes],
-            unions=(as_labelled + as_predicted - as_both)[:, None, :classes],
-            labelled=as_labelled.sum(1, keepdims=True),
-            confusion=table(label, classes, predicted, lengths),
+            intersections=intersections[:, None].astype(np.int32),
+            unions=(as_labelled + as_predicted - intersections)[:, None].astype(np.int32),
+            labelled=as_labelled.sum(1, keepdims=True).astype(np.int32),
+            confusion=confusions.sum(0).astype(np.int64),
         )
 
     @classmethod

@@ -157,7 +157,7 @@ class Plan:
                 maker = digest(predictor.identity(tasks[0].variants), scored.content, options.prediction_ids)[:16]
                 processes = Processes.of(self._compute)
                 masks = MaskWriter(folder, data, maker, options.prediction_ids, processes, options.overwrite)
-            foreground = options.foreground or getattr(profile_of(scored.layout), "foreground", ())
+            foreground = options.foreground or profile_of(scored.layout).foreground
             yield Job(
                 predictor=predictor,
                 name=name,

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from dataforge.evaluation.metrics import Runs
 from dataforge.evaluation.options import PredictionIds
 from dataforge.evaluation.passes import Counted, Group, Prediction, Predictor
 from dataforge.evaluation.variants import CLEAN, StoredVariants, Variants, stacked
-from dataforge.imaging.decode import decode_label, read_picture
+from dataforge.imaging.decode import Mask, decode_mask, read_picture
 from dataforge.imaging.geometry import size_of, upright
 from dataforge.shards.reader import ShardSet
 from dataforge.system.listing import list_files
@@ -26,8 +26,9 @@ from dataforge.system.machine import usable_cores
 from dataforge.system.reading import with_file
 from dataforge.system.threads import map_ahead
 
-_EXTENSIONS = (".png", ".tif", ".tiff", ".bmp", ".gif")  # the lossless ones that masks are saved in
-_MASKS_TO_PROBE = 12
+_LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif")
+_JPEG = (".jpg", ".jpeg")  # which only a threshold can read
+_MASKS_TO_PROBE = 8
 _PIXELS_PER_GROUP = 1 << 21  # counting costs a small mask as much as decoding does, unless it shares that with others
 
 
@@ -49,21 +50,22 @@ class SavedPredictions(Predictor):
 
     def check(self, variants: Variants) -> None:
         data = variants.data
+        readings = readings_of(data.manifest, self._ids)
+        accepts_jpeg = any(reading.coding.threshold is not None for reading in readings)
         sources = [data.locate(index)[1].source for index in range(len(data))]
         for variant in variants.names:
-            folder, files = self._files_of(variant)
-            self._paths[data, variant] = [f"{folder}/{file}" for file in match_masks(sources, files, str(folder))]
-        readings = [reading for reading in readings_of(data.manifest) if self._ids in (None, reading.ids)]
+            folder, files = self._files_of(variant, (*_LOSSLESS, *_JPEG) if accepts_jpeg else _LOSSLESS)
+            self._paths[data, variant] = [f"{folder}/{file}" for file in match_masks(sources, files, folder)]
         if variants.names != [CLEAN]:
             return  # a twin's masks are read as the clean ones are, which say more
-        paths = self._paths[data, CLEAN][:_MASKS_TO_PROBE]
 
-        def probe(index: int) -> Runs:
+        def sample(index: int) -> tuple[np.ndarray, Mask]:
             label = data.label(index)
-            return Runs.of(label[None], _read_mask(paths[index], size_of(label))[None])
+            return label, _read_mask(self._paths[data, CLEAN][index], size_of(label), accepts_jpeg)
 
-        if len(readings) > 1 and readings[0].coding != readings[1].coding:
-            readings = [choose_reading(readings, list(map_ahead(probe, range(len(paths)), usable_cores())), self.name)]
+        if len(readings) > 1:
+            samples = list(map_ahead(sample, range(min(len(data), _MASKS_TO_PROBE)), usable_cores()))
+            readings = [choose_reading(readings, samples, len(data.manifest.classes), self.name)]
         self._readings[data] = readings[0]
 
     def settings(self, data: ShardSet) -> dict[str, Any]:
@@ -99,24 +101,23 @@ class SavedPredictions(Predictor):
     def _runs(self, data: ShardSet, variant: str, group: Group, labels: np.ndarray) -> Runs:
         """The runs of a group's labels and masks, in train ids."""
         reading, paths = self._reading_of(data), [self._paths[data, variant][index] for index in group]
-        masks = [_read_mask(path, size_of(labels[0])) for path in paths]
-        if len({(mask.shape, mask.dtype) for mask in masks}) == 1:
-            runs = Runs.of(labels, stacked(masks))
+        masks = [_read_mask(path, size_of(labels[0]), reading.coding.threshold is not None) for path in paths]
+        if len({_form_of(mask) for mask in masks}) == 1:
             with contextlib.suppress(SampleError):  # which file it is in is found below
-                return runs._replace(predicted=reading.train_ids(runs.predicted))
+                return reading.runs(labels, stacked([mask.values for mask in masks]), masks[0].palette)
         return Runs.of(labels, stacked([_train_ids(reading, mask, path) for mask, path in zip(masks, paths)]))
 
-    def _files_of(self, variant: str) -> tuple[Path, list[str]]:
-        """The folder of a variant's masks, and the files in it that may be those."""
+    def _files_of(self, variant: str, extensions: Collection[str]) -> tuple[str, list[str]]:
+        """The folder of a variant's masks, and the files in it that may be those: its PNGs, if it has any."""
         folder = self._root / variant
         if folder.is_dir():
-            files = list_files(folder, _EXTENSIONS)
+            files = list_files(folder, extensions)
         elif variant == CLEAN:
             folder = self._root
-            files = [file for file in list_files(folder, _EXTENSIONS) if file.partition("/")[0] not in self._twins]
+            files = [file for file in list_files(folder, extensions) if file.partition("/")[0] not in self._twins]
         else:
             raise UsageError(f"`predictions` {self.name} needs a subfolder {variant}, with the masks for that set.")
-        return folder, [file for file in files if file.lower().endswith(".png")] or files
+        return str(folder), [file for file in files if file.lower().endswith(".png")] or files
 
     def _reading_of(self, data: ShardSet) -> Reading:
         """The reading of a set, or of the one whose twin it is."""
@@ -130,21 +131,27 @@ class SavedPredictions(Predictor):
         )
 
 
-def _read_mask(path: str, size: Size) -> np.ndarray:
-    """The values that a file stores, H x W or H x W x 3. It must be of `size`."""
+def _read_mask(path: str, size: Size, accept_jpeg: bool) -> Mask:
+    """What a file stores, the right way up. It must be of `size`."""
     try:
-        values = upright(*decode_label(with_file(path, read_picture)))
+        mask = decode_mask(with_file(path, read_picture), accept_jpeg=accept_jpeg)
     except SampleError as error:
         raise UsageError(f"Cannot read the mask {path}: {error}.") from None
+    values = upright(mask.values, mask.orientation)
     if size_of(values) != size:
         raise UsageError(f"{path} is {size_of(values)}, but its image is {size}. Save it at the image's size.")
-    return values
+    return Mask(values, palette=mask.palette)
 
 
-def _train_ids(reading: Reading, mask: np.ndarray, path: str) -> np.ndarray:
+def _form_of(mask: Mask) -> Hashable:
+    """What masks must share to be read as one array."""
+    return mask.values.shape, mask.values.dtype, None if mask.palette is None else mask.palette.tobytes()
+
+
+def _train_ids(reading: Reading, mask: Mask, path: str) -> np.ndarray:
     """One file's mask as train ids, or an error that names the file."""
     try:
-        return reading.coding.to_train_ids(mask)
+        return reading.coding.to_train_ids(mask.values, mask.palette)
     except SampleError as error:
         meant, other = ("train ids", "stored") if reading.ids == "train" else ("the label files' values", "train")
         reason = str(error).partition(". ")[0]  # the rest is a remedy for labels

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from dataforge.core.errors import UsageError
-from dataforge.evaluation.masks.readings import readings_of
+from dataforge.datasets.coding import Coding, in_order
+from dataforge.evaluation.masks.readings import stored_coding
 from dataforge.evaluation.options import PredictionIds
 from dataforge.evaluation.passes import Counted, Processes
 from dataforge.imaging import png
@@ -28,7 +29,7 @@ class MaskWriter:
     ) -> None:
         self._store = DiskStore(output_folder(folder, "`save_predictions`"))
         self._maker, self._names = maker, _mask_names(data)
-        self._coding = readings_of(data.manifest)[1].coding if ids == "stored" else None
+        self._coding = _savable(stored_coding(data.manifest), data) if ids == "stored" else None
         self.identity = [self._store.url, ids]
         # Processes that share a ledger would lose each other's entries.
         ledger = LEDGER if processes.size == 1 else f".dataforge-files-{processes.rank}.json"
@@ -82,6 +83,18 @@ def subfolders(names: Sequence[str]) -> list[str]:
     if len(set(folded)) == len(plain):
         return plain
     return [f"{name}-{number}" for number, name in enumerate(plain, 1)]
+
+
+def _savable(coding: Coding | None, data: ShardSet) -> Coding | None:
+    """The coding in which masks are stored like the labels of `data`, if a grey PNG can hold that."""
+    if coding and coding.threshold is not None:
+        return in_order([0, 255], highest=0)
+    if coding and (not coding.train_ids or max(coding.train_ids) > 255):
+        raise UsageError(
+            f"The labels of {data.store} were colours or large numbers, which `prediction_ids='stored'` cannot write. "
+            "Leave it out, to save train ids."
+        )
+    return coding
 
 
 def _mask_names(data: ShardSet) -> list[str]:
