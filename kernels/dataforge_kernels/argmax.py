@@ -7,7 +7,7 @@ from numpy import uint64
 
 from dataforge_kernels.compiling import cached
 
-_LOGITS_PER_THREAD = 1 << 22
+_LOGITS_PER_THREAD = 1 << 21
 
 
 def upsampled_argmax(logits: np.ndarray, height: int, width: int, threads: int = 1) -> np.ndarray | None:

@@ -57,9 +57,12 @@ def mobilenet() -> nn.Module:
     return lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=CLASSES)
 
 
+NETWORKS = {"deeplab": deeplab, "mobilenet": mobilenet}
+
+
 @contextlib.contextmanager
 def prepared(frames: Path, name: str, count: int, kept: Path | None) -> Iterator[Path]:
-    """A folder with `shards` of the real `frames`, and `predicted`: their labels, moved a little and saved by Pillow."""
+    """A folder with `shards` of the real `frames`, and `predicted`: their labels, moved and saved by Pillow."""
     with workspace() as temporary:
         folder = (kept or temporary) / f"{name}-{count}"
         if not (folder / "predicted").exists():
@@ -140,20 +143,19 @@ def official_seconds(folder: Path, count: int) -> float:
 def models(
     frames: Path,
     inputs: Inputs,
-    networks: Annotated[list[str], typer.Option(default_factory=lambda: ["deeplab", "mobilenet"])],
+    networks: Annotated[list[str], typer.Option(default_factory=lambda: list(NETWORKS))],
     frost: Path | None = None,
     keep: Kept = None,
 ) -> None:
     """`dataforge.evaluate`, with its report, against the forward passes alone."""
     tune_process()
+    corrupted = {"corruptions": True, "suite": "imagenet-c", "frost": frost}
+    with prepared(frames, "tiles", 1, keep) as tiny:  # loads the libraries and kernels, which a long run hardly notices
+        timed_evaluation(nn.Conv2d(3, CLASSES, 1), tiny, corrupted)
     for name, network in itertools.product(inputs, networks):
-        corrupted = {"corruptions": True, "suite": "imagenet-c", "frost": frost}
         for count, options in zip(MODEL_IMAGES[name], ({}, corrupted)):
             with prepared(frames, name, count, keep) as folder:
-                if options:  # loads the libraries and the kernels, which a long run does not notice
-                    with prepared(frames, "tiles", 1, keep) as tiny:
-                        timed_evaluation(nn.Conv2d(3, CLASSES, 1), tiny, options)
-                whole, forward = timed_evaluation(globals()[network](), folder, options)
+                whole, forward = timed_evaluation(NETWORKS[network](), folder, options)
             what = f"{network}, {count} {name}{', imagenet-c' if options else ''}"
             print(f"{what}: forward passes {forward:.1f} s, in all {whole:.1f} s ({whole / forward:.2f}x)", flush=True)
 

@@ -42,7 +42,8 @@ class ForeignNetwork(nn.Module):
         self.name, self.network, self.normalise = name, network, normalise
 
     def forward(self, image: Tensor) -> Tensor:
-        normalised = self.normalise(image).contiguous()
+        # In planes, which any network takes, and in which this arithmetic is several times as fast.
+        normalised = (image.contiguous() - self.normalise.mean).div_(self.normalise.deviation)
         with in_users_code(f"{self.name} failed on an input of {' x '.join(map(str, image.shape))}."):
             output = self.network(normalised)
         if hasattr(output, "masks_queries_logits"):

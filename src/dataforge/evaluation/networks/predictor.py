@@ -127,7 +127,7 @@ class NetworkPredictor(Predictor):
 
     def _raw_logits(self, images: Tensor) -> Tensor:
         """The network's own outputs in float32, at whatever resolution it gives them."""
-        images = images.float()
+        images = images.to(torch.float32, memory_format=torch.contiguous_format)
         if self.resize:
             width, height = self._input_size(Size(images.shape[3], images.shape[2]))
             images = functional.interpolate(images, (height, width), mode="bilinear", antialias=True)
