@@ -33,8 +33,8 @@ SIZES = {"frames": Size(2048, 1024), "tiles": Size(256, 256)}
 MASKS = {"frames": 500, "tiles": 5000}
 OFFICIAL_FRAMES = 40  # cityscapesscripts' time for the rest is extrapolated
 CLASSES = 19
-# By input: the images that are scored clean, and those that are scored under the 75 corruptions.
-MODEL_IMAGES = {"frames": (16, 1), "tiles": (400, 8)}
+# By input: the images that are scored clean, and those that are scored under imagenet-c.
+MODEL_IMAGES = {"frames": (8, 1), "tiles": (400, 8)}
 
 app = typer.Typer()
 Inputs = Annotated[list[str], typer.Option(default_factory=lambda: list(SIZES))]
@@ -144,12 +144,13 @@ def models(
     frames: Path,
     inputs: Inputs,
     networks: Annotated[list[str], typer.Option(default_factory=lambda: list(NETWORKS))],
+    severity: Annotated[list[int], typer.Option(default_factory=list)],
     frost: Path | None = None,
     keep: Kept = None,
 ) -> None:
     """`dataforge.evaluate`, with its report, against the forward passes alone."""
     tune_process()
-    corrupted = {"corruptions": True, "suite": "imagenet-c", "frost": frost}
+    corrupted = {"corruptions": True, "suite": "imagenet-c", "severity": severity, "frost": frost}
     with prepared(frames, "tiles", 1, keep) as tiny:  # loads the libraries and kernels, which a long run hardly notices
         timed_evaluation(nn.Conv2d(3, CLASSES, 1), tiny, corrupted)
     for name, network in itertools.product(inputs, networks):
@@ -161,29 +162,37 @@ def models(
 
 
 def timed_evaluation(network: nn.Module, folder: Path, options: dict[str, Any]) -> tuple[float, float]:
-    """The seconds of the whole call, and of the forward passes that its scores need, on a batch that is there."""
-    batches: list[tuple[int, ...]] = []
-    hook = network.register_forward_pre_hook(lambda module, inputs: batches.append(tuple(inputs[0].shape)))
+    """The seconds of the whole call, and of the forward passes that its scores need.
+
+    Those are timed within the call, and again alone on a batch that is there. The lower of the two counts.
+    """
+    passes: list[tuple[torch.Size, float]] = []
+    plain_forward = network.forward
+
+    def timed_forward(batch: torch.Tensor) -> Any:
+        began = time.perf_counter()
+        output = plain_forward(batch)
+        if batch.is_cuda:
+            torch.cuda.synchronize()
+        passes.append((batch.shape, time.perf_counter() - began))
+        return output
+
+    network.forward = timed_forward
     began = time.perf_counter()
     report = dataforge.evaluate(
         model=network, data=folder / "shards", output=folder / "report", overwrite=True, quiet=True, **options
     )
     whole = time.perf_counter() - began
-    hook.remove()
 
     settings = report["results"][0]["settings"]
     images = settings["images"] * sum(len(task["variants"]) for task in settings["tasks"].values())
-    batch = torch.rand(max(set(batches), key=lambda shape: (batches.count(shape), shape)), device=settings["device"])
+    largest = max((shape for shape, _ in passes), key=torch.Size.numel)
     network.eval().to(settings["device"], memory_format=torch.channels_last)
-
-    def forward() -> None:
-        network(batch)
-        if batch.is_cuda:
-            torch.cuda.synchronize()
-
+    within = [taken for shape, taken in passes if shape == largest]
     with torch.no_grad():
-        forward()
-        return whole, float(np.median([seconds(forward) for _ in range(7)])) * images / len(batch)
+        batch = torch.rand(largest, device=settings["device"])
+        alone = [seconds(lambda: network(batch)) for _ in range(3)]
+    return whole, min(np.median(within), np.median(alone)) * images / largest[0]
 
 
 if __name__ == "__main__":
