@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from dataforge.engine.ledger import Ledger
 
 import dataforge
 from dataforge.core.sample import Sample
 from dataforge.core.size import Size
 from dataforge.engine.options import JobOptions
 from dataforge.engine.plan import make_plan
+from dataforge.engine.resume import Resume
 from dataforge.imaging import png
 from dataforge.kinds.base import Context, Kind, Transform
 from dataforge.shards.reader import ShardSet
@@ -69,7 +69,7 @@ def workers(nodes: int = 4, each: int = 24, seconds: float = 2, rounds: int = 40
 
 def plan(folder: Path) -> None:
     made = make_plan(dataforge.Original(), JobOptions(input=folder / "images", output=folder / "out"))
-    Ledger(made).pending(range(made.job.shards))
+    Resume(made).pending(range(made.job.shards))
 
 
 def generate(folder: Path) -> None:
