@@ -6,6 +6,7 @@ python -m scripts.benchmarks.formats plan
 """
 
 import argparse
+import functools
 import io
 import itertools
 import json
@@ -13,7 +14,6 @@ import os
 import shutil
 import sys
 import tarfile
-import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -244,10 +244,9 @@ def peer(scenes: list[Scene], arguments: argparse.Namespace) -> None:
             few = write_files(folder / "few", FORMATS[format](scenes[:2], arguments.size))
             convert_with_supervision(format, few, folder / "few.tar")  # its imports are not timed
             input = write_files(folder / "in", FORMATS[format](scenes, arguments.size))
-            began = time.perf_counter()
-            convert_with_supervision(format, input, folder / "peer.tar")
-            theirs = time.perf_counter() - began
-            ours, _ = time_packing(input, folder, arguments.workers)
+            convert = functools.partial(convert_with_supervision, format, input, folder / "peer.tar")
+            rounds = [(time_packing(input, folder, arguments.workers)[0], seconds(convert)) for _ in range(2)]
+        ours, theirs = map(min, zip(*rounds))
         rate, their_rate = len(scenes) / ours, len(scenes) / theirs
         print(f"{format}: {rate:.0f} images/s, {rate / their_rate:.1f}x supervision's {their_rate:.0f}")
 

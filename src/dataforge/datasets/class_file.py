@@ -8,8 +8,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from dataforge.core.classes import IGNORE, Colour
 from dataforge.core.errors import UsageError
 from dataforge.datasets.coding import BLACK
@@ -158,6 +156,8 @@ def parse_json(text: str | bytes, url: str) -> Any:
 
 def parse_yaml(text: str, url: str) -> Any:
     """Every scalar stays text, so that a class may be called `no` or `007`."""
+    import yaml
+
     if len(text) > LARGEST_YAML:
         raise UsageError(f"{url} is over the limit of {LARGEST_YAML >> 20} MB for YAML.")
     try:

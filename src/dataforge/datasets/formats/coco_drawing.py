@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from dataforge.core.errors import SampleError
 from dataforge.core.size import Size
@@ -30,6 +29,8 @@ def draw_annotations(shapes: Sequence[tuple[dict[str, Any], int, bool]], size: S
 
 def _run_lengths(annotation: dict[str, Any], size: Size) -> np.ndarray | None:
     """The runs of an annotation's outline, or of its box if it has none. None if it covers nothing."""
+    from pycocotools import mask as coco_mask
+
     segmentation = annotation.get("segmentation")
     if not has_outline(annotation):
         if not annotation.get("bbox"):

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import yaml
 from PIL import Image, ImageDraw
 
 from dataforge.core.classes import IGNORE
@@ -326,6 +325,8 @@ class YoloExporter(InPlaceExporter):
         }
 
     def shared_files(self) -> dict[str, str]:
+        import yaml
+
         structure, settings = self.manifest.structure, dict[str, Any]()
         for name, entries in structure["entries"].items():
             paths = [
