@@ -90,16 +90,24 @@ def memory(input: Path | None = None, images: int = 1, side: int | None = None, 
 
 @app.command()
 def command(
-    input: Path | None = None, images: int = 16, size: str = "2048x1024", device: str = "cpu", peer: bool = True
+    input: Path | None = None,
+    images: int = 16,
+    size: str = "2048x1024",
+    shard_size: int = 8,
+    device: str = "cpu",
+    peer: bool = True,
 ) -> None:
-    """`dataforge generate` on all cores, against the package with Pillow saving PNGs in a process for each core."""
+    """`dataforge generate` on all cores, against the package with Pillow saving PNGs in a process for each core.
+
+    A few images would get a shard each, so `--shard-size` stands in for that of a real set.
+    """
     cores, options = usable_cores(), ["--kind", "corrupt", "--suite", "imagenet-c", "--device", device]
     options += ["--frost", str(frost_folder())]
     with workspace() as folder:
         tiny = make_input(folder / "tiny", None, cores, [Size(32, 32)])
         start_up = min(time_generate(*options, *tiny).seconds for _ in range(2))  # the first may compile kernels
-        make_input(folder, input, images, [parse_size(size)])
-        whole = time_generate(*options, "--input", folder / "images")  # without labels, as the package has none
+        make_input(folder, input, images, [parse_size(size)])  # its labels are left out, as the package has none
+        whole = time_generate(*options, "--input", folder / "images", "--shard-size", shard_size)
         each, steady = whole.seconds / images, (whole.seconds - start_up) / images
         print(
             f"{images} images of {size} on {cores} cores: {each:.3g} s each, or {steady:.3g} s without the start-up of "

@@ -21,7 +21,9 @@ from dataforge.ops.staging import Staged, channels_first, download, stacked
 from dataforge.system.memory import return_freed_memory
 
 _PIXELS_PER_BATCH = 1 << 20  # all the variants of a batch are held at once
-_LARGE_IMAGE = 10_000_000  # pixels, from which the buffers that one corruption leaves behind add up to gigabytes
+# Freed planes fragment the heap by gigabytes, so memory is handed back: from so many pixels on before each image, and
+# from so many before each variant.
+_LARGE_IMAGE, _HUGE_IMAGE = 1_000_000, 10_000_000
 _NEVER_READ = np.random.default_rng(0)  # seeding one takes a tenth of the time of a small image's JPEG
 
 
@@ -70,9 +72,9 @@ class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
         """For each of `variants`, the group's images on the device: uint8, N x 3 x H x W."""
         images, states = staged.arrays.upload()
         batch, states_of = self._corruptor.batch(channels_first(images)), dict(zip(self.pairs, states))
-        is_large = images.is_cpu and images[0, ..., 0].numel() >= _LARGE_IMAGE
-        for variant in variants:
-            if is_large:
+        pixels_on_cpu = images[0, ..., 0].numel() if images.is_cpu else 0
+        for index, variant in enumerate(variants):
+            if pixels_on_cpu >= (_HUGE_IMAGE if index else _LARGE_IMAGE) and len(variants) > 1:
                 return_freed_memory()
             draws = Draws(states_of[variant], [drawn.draws[variant].choices for drawn in staged.members])
             yield self._corruptor.render_variant(batch, *self.pairs[variant], draws)
