@@ -138,8 +138,8 @@ class FileReader:
     def meaning(self) -> str:
         return digest(repr(self.coding))[:16]
 
-    def unseen(self) -> str | None:
-        return self.images.unseen() or self.labels.unseen()
+    def unreachable_path(self) -> str | None:
+        return self.images.unreachable_path() or self.labels.unreachable_path()
 
     def _files(self, record: Record, with_image: bool) -> list[bytes]:
         """The bytes of the image, and of the label if there is one."""
@@ -182,7 +182,7 @@ class FileReader:
         try:
             yield
         except (OSError, SampleError) as error:
-            if isinstance(error, FileNotFoundError) and (root := self.unseen()):
+            if isinstance(error, FileNotFoundError) and (root := self.unreachable_path()):
                 raise StorageError(f"{root} has gone. Once it is back, the same command resumes.") from None
             prefix = f"its label {printable(str(label))}: " if label else ""
             raise SampleError(f"{prefix}{error.strerror if isinstance(error, OSError) else error}") from None

@@ -57,7 +57,7 @@ class Reader(Protocol):
     def meaning(self) -> str:
         """A hash of how it turns the same files into a sample."""
 
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         """A location that the input needs and that this machine cannot see."""
 
 

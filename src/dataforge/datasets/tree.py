@@ -35,7 +35,7 @@ class Storage(Protocol):
     def place(self) -> str:
         """Where it lies."""
 
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         """Its location, if this machine cannot see it."""
 
 
@@ -65,7 +65,7 @@ class Tree(abc.ABC):
         """A file's size in bytes."""
 
     @abc.abstractmethod
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         """Its location, if this machine cannot see it."""
 
     @abc.abstractmethod
@@ -178,7 +178,7 @@ class FolderTree(Tree):
     def size(self, file: str) -> int:
         return self.stamp(file)[0]
 
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         # An empty folder is a mount point with nothing mounted.
         return None if self.path.is_dir() and any(self.path.iterdir()) else self.url
 
@@ -230,7 +230,7 @@ class RemoteTree(Tree):
     def size(self, file: str) -> int:
         return self._versions[file][0]
 
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         return None
 
     def _list(self) -> list[str]:

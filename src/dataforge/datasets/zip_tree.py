@@ -69,7 +69,7 @@ class ZipTree(Tree):
     def size(self, file: str) -> int:
         return self._member(file).file_size
 
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         return None if self.path.is_file() else self.url
 
     def _list(self) -> list[str]:

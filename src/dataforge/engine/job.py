@@ -45,11 +45,11 @@ class Job:
         """How many threads decode, and how many encode. Very large images get fewer, so that they fit in memory."""
         return max(1, min(cores, _PIXELS_IN_FLIGHT // (self.dataset.size.width * self.dataset.size.height)))
 
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         """A location that the job needs and that this machine cannot see, if there is one."""
         missing = [str(path) for path in self.kind.needed_paths() if not path.exists()]
         missing += [output.store.url for output in self.outputs.values() if not output.is_claimed()]
-        return self.reader.unseen() or next(iter(missing), None)
+        return self.reader.unreachable_path() or next(iter(missing), None)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Makes shards. Each stage but the device's has threads of its own, so that the device never waits.
+"""Makes shards. Threads work ahead of the device and behind it, so that it never waits.
 
 record -> decode, and `Transform.prepare` -> `collate` a batch -> `apply` on the device -> encode -> write
 """
@@ -23,33 +23,35 @@ from dataforge.system.threads import map_ahead
 _MOST_COLLATING_THREADS = 4  # each holds a batch
 
 
-class _Prepared(NamedTuple):
+class _Item(NamedTuple):
+    """One sample on its way through the worker."""
+
     record: Record
-    meta: dict[str, Any]  # the start of its JSON
+    source_meta: dict[str, Any]  # the start of its JSON
     content: str
-    label: np.ndarray | None  # as it was read
-    prepared: Any  # or the `Failure`
-    labels: list[PackedLabel]  # shared by its variants: see `pack`
+    source_label: np.ndarray | None  # as it was read
+    prepared: Any  # what `Transform.prepare` gave, or a `Failure`
+    encoded_labels: list[PackedLabel]  # shared by its variants: see `pack`
 
 
 class _Batch(NamedTuple):
-    items: list[_Prepared]
+    items: list[_Item]
     collated: Sequence[Any] | None  # of the items that have not failed; None if that is still to be done
 
 
 class _Rendered(NamedTuple):
-    decoded: _Prepared
+    item: _Item
     variant: str
     result: Sample | Failure
 
 
 class Worker:
-    """One device's share of a job. Several threads may each `make` a shard at once."""
+    """One device's expected_samples of a job. Several threads may each `make` a shard at once."""
 
-    def __init__(self, job: Job, device: str, threads: int, share: int) -> None:
+    def __init__(self, job: Job, device: str, threads: int, expected_samples: int) -> None:
         self._job = job
         self._threads = job.codec_threads(threads)
-        context = Context(job.options.seed, device, threads, job.dataset.classes, share, job.dataset.size)
+        context = Context(job.options.seed, device, threads, job.dataset.classes, expected_samples, job.dataset.size)
         self._transform = lifecycle.load(job.kind, context)
         # On a CPU the device would only wait for the same cores.
         self._collating_threads = 0 if device == "cpu" else min(self._threads, _MOST_COLLATING_THREADS)
@@ -79,16 +81,16 @@ class Worker:
                 with self._writing(variant):
                     writers[variant].publish()
 
-            def stage(function: Any, items: Any, threads: int) -> Any:
+            def in_threads(function: Any, items: Any, threads: int) -> Any:
                 return stack.enter_context(contextlib.closing(map_ahead(function, items, threads)))
 
-            decoded = stage(lambda record: self._read_and_prepare(record, task), task.records, self._threads)
-            batches = iter(lambda: list(itertools.islice(decoded, self._transform.batch_size)), [])
-            collated = stage(self._collate, batches, self._collating_threads)
-            packed = stage(self._pack, self._transformed(collated, task.variants), self._threads)
-            yield from stage(write, packed, 1 if self._threads > 2 else 0)
+            items = in_threads(lambda record: self._read_and_prepare(record, task), task.records, self._threads)
+            batches = iter(lambda: list(itertools.islice(items, self._transform.batch_size)), [])
+            collated = in_threads(self._collate, batches, self._collating_threads)
+            packed = in_threads(self._pack, self._transformed(collated, task.variants), self._threads)
+            yield from in_threads(write, packed, 1 if self._threads > 2 else 0)
             # Publishing is mostly waiting for the disk, or for an upload.
-            list(stage(publish, writers, min(8, len(writers) - 1) if writers else 0))
+            list(in_threads(publish, writers, min(8, len(writers) - 1) if writers else 0))
 
     @contextlib.contextmanager
     def _writing(self, variant: str) -> Iterator[None]:
@@ -100,7 +102,7 @@ class Worker:
                 "kept: once that is put right, the same command resumes."
             ) from error
 
-    def _read_and_prepare(self, record: Record, task: Task) -> _Prepared:
+    def _read_and_prepare(self, record: Record, task: Task) -> _Item:
         try:
             if record.key in task.excluded:
                 raise SampleError(task.excluded[record.key])
@@ -108,11 +110,11 @@ class Worker:
             fresh = sample.replace(planned=task.planned.get(record.key), drawn={})
             # A kind may change the label in place, and only a copy could then show that the annotation still fits.
             label = sample.label.copy() if sample.label is not None and sample.drawn.get(ANNOTATION) else sample.label
-            return _Prepared(record, sample.drawn, sample.content, label, self._transform.prepare(fresh), [])
+            return _Item(record, sample.drawn, sample.content, label, self._transform.prepare(fresh), [])
         except (SampleError, MemoryError) as error:
-            return _Prepared(record, {}, "", None, _failure(record, error), [])
+            return _Item(record, {}, "", None, _failure(record, error), [])
 
-    def _collate(self, items: list[_Prepared]) -> _Batch:
+    def _collate(self, items: list[_Item]) -> _Batch:
         try:
             return _Batch(items, self._transform.collate([item.prepared for item in _good(items)]))
         except (SampleError, MemoryError):
@@ -125,7 +127,7 @@ class Worker:
                 yield _Rendered(item, variant, item.prepared if isinstance(item.prepared, Failure) else next(results))
 
     def _applied(
-        self, batch: list[_Prepared], variants: list[str], collated: Sequence[Any] | None = None
+        self, batch: list[_Item], variants: list[str], collated: Sequence[Any] | None = None
     ) -> Iterator[Sample | Failure]:
         """One result for each sample and variant. After an error, those that are left are tried one by one."""
         done = 0
@@ -145,25 +147,25 @@ class Worker:
                 yield from self._applied([item], [variant])
 
     def _pack(self, made: _Rendered) -> tuple[str, Packed | Failure]:
-        decoded, variant, sample = made
+        item, variant, sample = made
         if isinstance(sample, Failure):
             return variant, sample
         try:
-            sample = lifecycle.checked(self._job.kind, sample, decoded.record.key, decoded.label is not None)
-            sample = sample.replace(content=decoded.content, target=decoded.record.target)
-            meta = decoded.meta | sample.drawn
-            if meta.get(ANNOTATION) and not _same_label(sample.label, decoded.label):
-                meta[ANNOTATION] = ""
-            return variant, pack(sample, meta, self._job.options.format, decoded.labels)
+            sample = lifecycle.checked(self._job.kind, sample, item.record.key, item.source_label is not None)
+            sample = sample.replace(content=item.content, target=item.record.target)
+            meta = item.source_meta | sample.drawn
+            if meta.get(ANNOTATION) and not _same_label(sample.label, item.source_label):
+                meta[ANNOTATION] = ""  # the kind has changed the label, so the source's annotation no longer fits
+            return variant, pack(sample, meta, self._job.options.format, item.encoded_labels)
         except SampleError as error:
-            return variant, _failure(decoded.record, error)
+            return variant, _failure(item.record, error)
 
 
 def _same_label(one: np.ndarray | None, other: np.ndarray | None) -> bool:
     return one is not None and other is not None and np.array_equal(one, other)
 
 
-def _good(items: list[_Prepared]) -> list[_Prepared]:
+def _good(items: list[_Item]) -> list[_Item]:
     return [item for item in items if not isinstance(item.prepared, Failure)]
 
 

@@ -176,8 +176,8 @@ class ParquetStorage:
     def place(self) -> str:
         return self.tree.place
 
-    def unseen(self) -> str | None:
-        return self.tree.unseen()
+    def unreachable_path(self) -> str | None:
+        return self.tree.unreachable_path()
 
 
 def _read_column(file: IO[bytes], cell: Cell) -> tuple[Any, int]:

@@ -87,5 +87,5 @@ class ShardReader:
     def stamp(self, record: Record, *, brief: bool = False) -> str:
         return record.where[0].sha256
 
-    def unseen(self) -> str | None:
+    def unreachable_path(self) -> str | None:
         return None if self.store.exists(MANIFEST) else self.store.url

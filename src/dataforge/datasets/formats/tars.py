@@ -190,8 +190,8 @@ class TarStorage:
     def place(self) -> str:
         return self.tree.place
 
-    def unseen(self) -> str | None:
-        return self.tree.unseen()
+    def unreachable_path(self) -> str | None:
+        return self.tree.unreachable_path()
 
     def _whole(self, path: str, version: tuple[Any, ...]) -> bytes:
         def unpacked(file: IO[bytes]) -> tuple[bytes, int]:

@@ -74,8 +74,8 @@ class Actor:
         vars(self).pop("_worker", None)  # the last job's weights go first
         release_memory()
         try:
-            if unseen := job.unseen():
-                return UsageError(f"it cannot see {unseen}")
+            if unreachable_path := job.unreachable_path():
+                return UsageError(f"it cannot see {unreachable_path}")
             self._worker = Worker(job, device, threads, expected_samples)
         except DataforgeError as error:
             return error
