@@ -22,6 +22,7 @@ from torch import nn
 import dataforge
 from dataforge.core.size import Size
 from dataforge.datasets.profiles.cityscapes import CITYSCAPES_IDS
+from dataforge.datasets.profiles.street import STREET
 from dataforge.imaging.decode import decode_label
 from dataforge.models.segmenter import Architecture, make_segmenter
 from dataforge.shards.reader import ShardSet
@@ -68,7 +69,8 @@ def prepared(frames: Path, name: str, count: int, kept: Path | None) -> Iterator
         if not (folder / "predicted").exists():
             make_input(folder, frames, count, [SIZES[name]])
             inputs = {"input": folder / "images", "labels": folder / "labels", "output": folder / "shards"}
-            dataforge.generate("original", **inputs, workers=0, quiet=True)
+            (folder / "classes.txt").write_text("\n".join(name for name, _ in STREET))
+            dataforge.generate("original", **inputs, classes=folder / "classes.txt", workers=0, quiet=True)
             (folder / "predicted").mkdir()
             for path in (folder / "labels").iterdir():
                 if path.is_symlink():
