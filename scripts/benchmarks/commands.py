@@ -59,7 +59,12 @@ def generating(folder: Path, shards: Path) -> None:
         png.encode((decode_label if path.parent.name == "labels" else decode_image)(path.read_bytes()).pixels)
 
     files = [*folder.glob("images/*"), *folder.glob("labels/*")]
-    options = {"kind": "original", "input": folder / "images", "labels": folder / "labels"}
+    options = {
+        "kind": "original",
+        "input": folder / "images",
+        "labels": folder / "labels",
+        "classes": folder / "classes.txt",
+    }
     both_ways("generate", "generate", "generate", lambda: on_all_cores(recode, files), output=shards, **options)
     both_ways("generate --workers 0", "generate", "generate", lambda: 0, output=folder / "inline", workers=0, **options)
     shutil.rmtree(folder / "inline")

@@ -71,7 +71,15 @@ def make_input(
             image = (image + np.random.default_rng(index).normal(0, 1, image.shape)).clip(0, 255).astype(np.uint8)
         Image.fromarray(image).save(image_path, quality=92, compress_level=6 if max(size) <= 2048 else 1)
         Image.fromarray(resize_label(sample.label, size)).save(label_path)
-    return ["--input", str(folder / "images"), "--labels", str(folder / "labels")]
+    (folder / "classes.txt").write_text("".join(f"{name}\n" for name, _ in source.info.classes))
+    return [
+        "--input",
+        str(folder / "images"),
+        "--labels",
+        str(folder / "labels"),
+        "--classes",
+        str(folder / "classes.txt"),
+    ]
 
 
 def command(*arguments: object) -> list[str]:

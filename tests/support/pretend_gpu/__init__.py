@@ -7,7 +7,9 @@ warp. It needs a CUDA build of PyTorch and g++, but no driver, and a process of 
 It does not cover real streams, cuDNN's choice of kernels, compiling, NCCL or backward passes.
 """
 
+import atexit
 import sys
+import time
 from types import SimpleNamespace
 from typing import Any
 
@@ -40,7 +42,7 @@ def install(*, compute: bool = True, multiprocessors: int = 1) -> None:
     for name, answer in (answers | nothing).items():
         setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     torch.cuda.Stream = type("Stream", (), {"__init__": lambda *_: None})
-    torch.cuda.set_stream = lambda stream: tensors.enter()  # each lane does this once, in its own thread
+    torch.cuda.set_stream = lambda stream: tensors.enter()  # each thread of a StreamPool does this once
     torch.empty = tensors.with_pinning(torch.empty)
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     # These two ask the driver which kernel to use.
@@ -50,6 +52,8 @@ def install(*, compute: bool = True, multiprocessors: int = 1) -> None:
     gpus.nvidia_driver = lambda: None
     gpus.find_gpus.cache_clear()
     tensors.enter()
+    # A thread that has been joined still needs the interpreter to free its modes. If that has gone, the process aborts.
+    atexit.register(time.sleep, 0.5)
 
 
 _attention = torch.nn.functional.scaled_dot_product_attention

@@ -13,7 +13,7 @@ from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check, small_picture
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
-from dataforge.kinds.lanes import Lanes
+from dataforge.kinds.streams import StreamPool
 from dataforge.ops.corruptions.batch import Draws
 from dataforge.ops.corruptions.corruptor import Corruptor, Draw
 from dataforge.ops.corruptions.suite import Pair
@@ -48,8 +48,8 @@ class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
         self.seed = context.seed
         self.pairs = {corruptor.suite.variant_name(*pair): pair for pair in pairs}
         self._corruptor = corruptor
-        self._lanes = Lanes(context.device, context.threads)
-        if self._lanes.on_gpu:
+        self._streams = StreamPool(context.device, context.threads)
+        if self._streams.on_gpu:
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH)
 
     def prepare(self, sample: Sample) -> Drawn:
@@ -66,7 +66,7 @@ class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
     def stage(self, group: list[Drawn], device: torch.device | None = None) -> StagedGroup:
         images = stacked([drawn.sample.image for drawn in group])
         states = np.array([[drawn.draws[variant].state for drawn in group] for variant in self.pairs])
-        return StagedGroup(group, Staged((images, states), device or self._lanes.device))
+        return StagedGroup(group, Staged((images, states), device or self._streams.device))
 
     def render(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[Tensor]:
         """For each of `variants`, the group's images on the device: uint8, N x 3 x H x W."""
@@ -82,8 +82,8 @@ class CorruptTransform(GroupedTransform[Drawn, StagedGroup]):
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
         rendered = self.render(staged, variants)
         for variant in variants:
-            # Each download waits for its stream, so either lane may go on with what the other has left.
-            images = self._lanes.run(lambda: download(next(rendered)))
+            # Each download waits for its stream, so either thread may go on with what the other has left.
+            images = self._streams.run(lambda: download(next(rendered)))
             yield [
                 sample.replace(image=image, drawn=sample.drawn | draws[variant].choices)
                 for (sample, draws), image in zip(staged.members, images)

@@ -20,7 +20,7 @@ from dataforge.kinds.diffusion.edges import canny
 from dataforge.kinds.diffusion.sampler import Request, Sampler
 from dataforge.kinds.diffusion.sampling import Sampling
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
-from dataforge.kinds.lanes import Lanes
+from dataforge.kinds.streams import StreamPool
 
 _MULTIPLE = 64
 _MOST_PIXELS = 2560 * 2560
@@ -43,9 +43,9 @@ class DiffusionTransform(GroupedTransform[Prepared, list[Prepared]]):
 
     def __init__(self, settings: Sampling, colours: list[Colour], context: Context) -> None:
         self._settings, self.seed = settings, context.seed
-        self._lanes = Lanes(context.device, context.threads, count=1)
-        on_gpu = self._lanes.on_gpu
-        self._sampler = Sampler(settings, self._lanes.device, torch.float16 if on_gpu else torch.float32)
+        self._streams = StreamPool(context.device, context.threads, count=1)
+        on_gpu = self._streams.on_gpu
+        self._sampler = Sampler(settings, self._streams.device, torch.float16 if on_gpu else torch.float32)
         self._colours = colours  # by train id, as the ControlNet knows each class
         fitting = min(_LARGEST_BATCH, batch_size_for(settings.working_size(context.size), _PIXELS_PER_BATCH))
         self.batch_size = self._at_once = fitting if on_gpu else 1  # on a CPU, one image already keeps the cores busy
@@ -82,10 +82,10 @@ class DiffusionTransform(GroupedTransform[Prepared, list[Prepared]]):
         yield list(self._imagine(staged))
 
     def check(self) -> Iterator[Check]:
-        yield self._lanes.run(self._sampler.check)
+        yield self._streams.run(self._sampler.check)
 
     def _imagine(self, group: list[Prepared]) -> Iterator[Sample]:
-        results = self._lanes.run(self._sample_in_parts, [one.request for one in group])
+        results = self._streams.run(self._sample_in_parts, [one.request for one in group])
         for (sample, request, size), (pixels, seed) in zip(group, results):
             image = resize_image(pixels[: size.height, : size.width], size_of(sample.image), Image.Resampling.BICUBIC)
             yield sample.replace(image=image, drawn={"prompt": request.prompt, "noise_seed": seed})

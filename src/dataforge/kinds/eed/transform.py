@@ -12,7 +12,7 @@ from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check, small_picture
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
-from dataforge.kinds.lanes import Lanes
+from dataforge.kinds.streams import StreamPool
 from dataforge.ops.eed.render import plan, render
 from dataforge.ops.eed.schedule import schedule
 from dataforge.ops.staging import Staged, channels_first, download
@@ -35,25 +35,25 @@ class EEDTransform(GroupedTransform[Sample, StagedGroup]):
 
     def __init__(self, parameters: tuple[float, int, float], steps: int, solver: str, context: Context) -> None:
         self._parameters, self._steps = parameters, schedule(steps, solver)
-        self._lanes = Lanes(context.device, context.threads)
-        if self._lanes.on_gpu:
+        self._streams = StreamPool(context.device, context.threads)
+        if self._streams.on_gpu:
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH)
 
     def group_key(self, prepared: Sample) -> Hashable:
         return None
 
     def stage(self, group: list[Sample]) -> StagedGroup:
-        return StagedGroup(group, self._staged([sample.image for sample in group], self._steps, self._lanes.device))
+        return StagedGroup(group, self._staged([sample.image for sample in group], self._steps, self._streams.device))
 
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
-        images, finite = self._lanes.run(_diffused, staged.arrays)
+        images, finite = self._streams.run(_diffused, staged.arrays)
         if not finite:
             raise SampleError(NOT_CONVERGING)
         yield [sample.replace(image=image) for sample, image in zip(staged.samples, images)]
 
     def check(self) -> Iterator[Check]:
         pictures, steps = [small_picture(0, 131, 47), small_picture(1, 9, 21)], _CHECKED_STEPS
-        found, _ = self._lanes.run(_diffused, self._staged(pictures, steps, self._lanes.device))
+        found, _ = self._streams.run(_diffused, self._staged(pictures, steps, self._streams.device))
         expected, _ = _diffused(self._staged(pictures, steps, torch.device("cpu")))
         yield Check.compare("diffusion", np.concatenate(found, None), np.concatenate(expected, None), least=50)
 

@@ -20,7 +20,7 @@ from dataforge.imaging.geometry import size_of
 from dataforge.kinds.base import Context
 from dataforge.kinds.checks import Check, small_picture
 from dataforge.kinds.grouped import GroupedTransform, batch_size_for
-from dataforge.kinds.lanes import Lanes
+from dataforge.kinds.streams import StreamPool
 from dataforge.kinds.voronoi.styles import Paintings, built_in_styles, painted_styles
 from dataforge.kinds.voronoi.weights import Weights
 from dataforge.ops.adain.blocks import chunk_size, plan
@@ -83,17 +83,17 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
 
     def __init__(self, settings: Stylization, context: Context) -> None:
         self._settings, self.seed = settings, context.seed
-        self._lanes = Lanes(context.device, context.threads)
+        self._streams = StreamPool(context.device, context.threads)
         self._network = settings.weights.load()
-        mixed = self._lanes.on_gpu if settings.precision is None else settings.precision == "mixed"
-        dtype = mixed_dtype(self._lanes.device) if mixed else torch.float32
+        mixed = self._streams.on_gpu if settings.precision is None else settings.precision == "mixed"
+        dtype = mixed_dtype(self._streams.device) if mixed else torch.float32
         if mixed and dtype == torch.float32:
             log.warning("This CPU is not fast at bfloat16, so `precision='mixed'` computes in float32.")
         # The first is used, and the last when that overflows. Only float16 does: bfloat16 has the range of float32.
         dtypes = [dtype, torch.float32] if dtype == torch.float16 else [dtype]
-        self._stylizers = [AdaIN(self._network, self._lanes.device, one) for one in dtypes]
+        self._stylizers = [AdaIN(self._network, self._streams.device, one) for one in dtypes]
         self._blocks_per_pass, self._overflows = self._stylizers[0].blocks_per_pass, 0
-        if self._lanes.on_gpu:
+        if self._streams.on_gpu:
             self.batch_size = batch_size_for(context.size, _PIXELS_PER_BATCH // settings.scale**2)
         if settings.paintings:
             model = f"{settings.weights.identity} {dtype}"
@@ -103,13 +103,13 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
 
     def measure(self, painting: np.ndarray) -> np.ndarray:
         """The style of a uint8 H x W x 3 picture."""
-        staged = Staged(painting[None], self._lanes.device)
+        staged = Staged(painting[None], self._streams.device)
 
         def measured(stylizer: AdaIN) -> np.ndarray | None:
             styles, finite = stylizer.measure(channels_first(staged.upload()), self._blocks_per_pass)
             return styles[0].cpu().numpy() if finite else None
 
-        return self._lanes.run(self._with_fallbacks, measured)
+        return self._streams.run(self._with_fallbacks, measured)
 
     def draw(self, seed: int, key: str, size: Size) -> NamedDraw:
         """Draws the cells and styles for an image of `size`. They depend on `seed` and `key` alone."""
@@ -150,7 +150,7 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
     def stage(self, group: list[Prepared]) -> StagedGroup:
         images, blocks_per_pass = stacked([one.sample.image for one in group]), self._blocks_per_pass
         block_plan = plan([one.draw for one in group], size_of(images[0]), self._settings.scale, blocks_per_pass)
-        return StagedGroup(group, blocks_per_pass, Staged((images, block_plan), self._lanes.device))
+        return StagedGroup(group, blocks_per_pass, Staged((images, block_plan), self._streams.device))
 
     def apply_group(self, staged: StagedGroup, variants: Sequence[str]) -> Iterator[list[Sample]]:
         def rendered(stylizer: AdaIN) -> np.ndarray | None:
@@ -160,7 +160,7 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
             )
             return _upload_render_download(stylizer, arrays, self._settings.alpha)
 
-        images = self._lanes.run(self._with_fallbacks, rendered)
+        images = self._streams.run(self._with_fallbacks, rendered)
         yield [one.sample.replace(image=image) for one, image in zip(staged.group, images)]
 
     def _with_fallbacks(self, work: Callable[[AdaIN], R | None]) -> R:
@@ -192,10 +192,10 @@ class VoronoiTransform(GroupedTransform[Prepared, StagedGroup]):
         sites = np.array([[20.0, 20.0], [70.0, 50.0]])
         expected, styles = self._plain_stylization(image, sites, paintings)
         block_plan = plan([Draw(sites, dict(enumerate(styles)))], size_of(image), 1, self._blocks_per_pass)
-        staged = Staged((image[None], block_plan), self._lanes.device)
+        staged = Staged((image[None], block_plan), self._streams.device)
         while True:
             stylizer = self._stylizers[0]
-            found = self._lanes.run(_upload_render_download, stylizer, staged, 1.0)
+            found = self._streams.run(_upload_render_download, stylizer, staged, 1.0)
             name, least = str(stylizer.dtype).replace("torch.", "AdaIN in "), _LEAST_DECIBELS[stylizer.dtype]
             check = Check(name, np.nan, least) if found is None else Check.compare(name, found[0], expected, least)
             if check.passed or len(self._stylizers) == 1:

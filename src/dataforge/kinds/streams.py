@@ -14,7 +14,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Lanes:
+class StreamPool:
     """On a GPU, a few lasting threads with a CUDA stream each, so that one's copies hide behind another's work.
 
     They last because PyTorch caches memory per stream and cuDNN's plans per thread. On a CPU, work runs in
