@@ -97,6 +97,11 @@ def main(
     tune_process()
     cores = usable_cores()
     words = {name: [f"--{key}={value}" for key, value in KINDS[name].options.items()] for name in kinds}
+    for name in {
+        "original",
+        "shuffle",
+    } & words.keys():  # or Ray would start for the long jobs, and not for the start-up
+        words[name].append(f"--workers={cores}")
     start_up = {name: time_start_up(*words[name]) for name in kinds}
     for input_name in inputs:
         sizes, ending, most = INPUTS[input_name]

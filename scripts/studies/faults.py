@@ -28,6 +28,7 @@ from tests.support.folder_trials import Trial
 from tests.support.local_cluster import LocalCluster, local_cluster
 
 SHARDS = 24
+PRIVATE_RAY = ["--workers", 2]  # so short a job would otherwise do without Ray
 ATTEMPTS = 8
 PATIENCE = 240  # seconds, after which a run counts as hanging
 
@@ -52,7 +53,8 @@ class Trials:
         self.random.seed(seed)
         for _ in range(ATTEMPTS):
             shutil.rmtree(self.output)
-            self.where = ["--address", self.cluster.address] if fault == "node" or self.random.random() < 0.5 else []
+            on_cluster = fault == "node" or self.random.random() < 0.5
+            self.where = ["--address", self.cluster.address] if on_cluster else PRIVATE_RAY
             (self.folder / "log").write_text("")
             with contextlib.suppress(MissedError):
                 finished = FAULTS[fault](self)
@@ -149,7 +151,7 @@ class Trials:
 
     def run_twice(self) -> bool:
         # Each on a private Ray or in its own process: on the cluster, the second would find no free core.
-        options = self.random.choice([[], ["--workers", 0]])
+        options = self.random.choice([PRIVATE_RAY, ["--workers", 0]])
         first = self.start(*options)
         time.sleep(self.random.uniform(0, 1))
         assert [self.start(*options).wait(PATIENCE), first.wait(PATIENCE)] == [0, 0], self.log()

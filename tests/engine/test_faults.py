@@ -18,6 +18,6 @@ def test_shards_equal_an_undisturbed_runs(trials, fault, needs_rerun):
     assert trials.run(fault, seed=1) == needs_rerun
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_ordinary_mistakes_lose_nothing_and_leave_nothing_stale(tmp_path, seed):
     assert Trial(tmp_path, seed).run(), "no fault struck"

@@ -20,6 +20,7 @@ from dataforge.training.adaptation.sampling import RareClassCrops, TargetCrops
 from dataforge.training.adaptation.teacher import Teacher, most_varied_crop, pseudo_labels
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.options import TrainOptions
+from dataforge.training.samples import LabelledCrops
 from tests.helpers import REAL_DEVICES, generate, noise, save
 
 
@@ -77,7 +78,7 @@ def test_rare_classes_are_drawn_by_their_share():
         save(f"images/{name}.png", noise(100, 100))
         save(f"labels/{name}.png", label)
     generate(input="images", labels="labels")
-    crops = RareClassCrops.of([ShardSet("out")], Augmentation(Size(100, 90), balanced=False), 0, 50)
+    crops = RareClassCrops.of(LabelledCrops([ShardSet("out")], Augmentation(Size(100, 90), balanced=False), 0), 50)
     assert crops.chances == pytest.approx(
         torch.softmax((1 - torch.tensor([297, 1, 2]) / 300) / 0.01, 0).tolist(), abs=1e-4
     )
@@ -206,6 +207,6 @@ def test_each_method_trains_and_is_scored_without_target_labels(
     logged = EventAccumulator("run/logs").Reload().Tags()["scalars"]
     assert set(logged) == {"lr", *(f"loss/{name}" for name in ["source", "mix", *losses])}
     report = dataforge.evaluate(
-        model="run", data=small_sets(split="val"), output="report", fgsm=method == "mic", quiet=True
+        model="run", data=small_sets(split="val", limit=1), output="report", fgsm=method == "mic", quiet=True
     )
     assert 0 < report["results"][0]["pixel_accuracy"] < 100

@@ -29,7 +29,9 @@ class StreamPool:
         if threads < torch.get_num_threads():
             torch.set_num_threads(threads)
         self._turn = threading.Lock()
-        self._pool = ThreadPoolExecutor(count, initializer=self._take_stream) if self.on_gpu else None
+        self._pool = (
+            ThreadPoolExecutor(count, initializer=_take_stream, initargs=(self.device,)) if self.on_gpu else None
+        )
 
     def run(self, work: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         """`work` must return host memory, which also makes it wait for its stream."""
@@ -42,6 +44,8 @@ class StreamPool:
         except torch.OutOfMemoryError:
             raise SampleError("it does not fit in the GPU's memory. Use `resize`, or `device='cpu'`") from None
 
-    def _take_stream(self) -> None:
-        torch.cuda.synchronize(self.device)  # weights were prepared on the default stream
-        torch.cuda.set_stream(torch.cuda.Stream(self.device))
+
+def _take_stream(device: torch.device) -> None:
+    """Is no method, or the threads would hold their own pool, and so outlive the job."""
+    torch.cuda.synchronize(device)  # weights were prepared on the default stream
+    torch.cuda.set_stream(torch.cuda.Stream(device))
