@@ -5,6 +5,7 @@ from pathlib import Path
 os.environ |= {
     "HF_HUB_OFFLINE": "1",
     "HF_DATASETS_OFFLINE": "1",
+    "OMP_WAIT_POLICY": "PASSIVE",  # tests run side by side, and spinning threads would slow them all
     "AWS_EC2_METADATA_DISABLED": "true",
     "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
     # Workers must be able to import the kinds that tests define.

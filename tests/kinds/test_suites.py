@@ -152,7 +152,7 @@ def test_frost_is_fetched_once_and_a_copy_of_the_packages_folder_is_the_same(ser
     assert served == [f"/frost{number}.png" for number in range(1, 6)]
     assert last_kind("out")["frost"] == "published"
     generate("corrupt", **source, **FROST, frost="served", output="copy")
-    assert visible("copy") == visible("out")
+    assert visible("copy") | {"README.md": ""} == visible("out") | {"README.md": ""}  # a card shows its own call
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"another file")])

@@ -329,7 +329,7 @@ def test_vgg19_is_the_default_with_styles_and_downloads_once(paintings, mirror):
     generate("voronoi", **options)
     assert len(mirror) == 2
     generate("voronoi", output="by-folder", stylizer="served", **options)
-    assert visible("by-folder") == visible("out")
+    assert visible("by-folder") | {"README.md": ""} == visible("out") | {"README.md": ""}  # a card shows its own call
     Path("cache/vgg19/decoder.pth").write_text("damaged")
     generate("voronoi", **options)
     assert mirror[2:] == ["/decoder.pth"]

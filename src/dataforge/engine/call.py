@@ -6,13 +6,14 @@ from typing import Any
 from dataforge.datasets.profiles.registry import LAYOUTS
 from dataforge.engine.options import JobOptions
 from dataforge.kinds.base import Kind
+from dataforge.settings import Option
 from dataforge.shards.manifest import Manifest
 
 _DECIDING_OPTIONS = (
     *("labels", "classes", "ignore", "threshold", "image_suffix", "label_suffix", "white_level"),
     *("resize", "crop", "seed", "limit", "subset_seed", "format"),
 )
-_PATH_OPTIONS = ("labels", "classes")
+_PATH_FORMS = {"DIR", "FILE", "FOLDER", "PATH"}
 
 
 def call_for(kind: Kind, options: JobOptions, manifest: Manifest) -> str:
@@ -26,14 +27,15 @@ def call_for(kind: Kind, options: JobOptions, manifest: Manifest) -> str:
     for settings, names in ((kind, used), (options, _DECIDING_OPTIONS)):
         for name in names:
             if (value := getattr(settings, name)) != settings.options()[name].default:
-                arguments.append(f"{name}={_written(name, value)}")
+                arguments.append(f"{name}={_written(settings.options()[name], value)}")
     return f"dataforge.generate({', '.join(arguments)})"
 
 
-def _written(name: str, value: Any) -> str:
+def _written(option: Option, value: Any) -> str:
     values = list(value) if type(value) is tuple else [value]
-    if name in _PATH_OPTIONS or any(map(_is_path, values)):
-        return name.upper()
+    forms = (option.metavar or "").split("|")  # such as vgg19|compact|PATH
+    if (set(forms) & _PATH_FORMS and value not in forms) or any(map(_is_path, values)):
+        return option.name.upper()
     plain = [one if type(one) in (bool, int, float, type(None)) else str(one) for one in values]
     return repr(plain[0] if len(plain) == 1 else plain)
 

@@ -9,6 +9,7 @@ from dataforge.core.errors import DataforgeError
 from dataforge.core.sample import DatasetInfo, Sample
 from dataforge.core.version import __version__
 from dataforge.engine.options import checked_kind
+from dataforge.kinds import lifecycle
 from dataforge.kinds.base import Context, Kind
 from dataforge.kinds.checks import Check, small_picture
 from dataforge.kinds.diffusion.settings import Diffusion
@@ -109,10 +110,12 @@ def _run_checks(kind: Kind, context: Context) -> list[Check]:
         return [check_random_block(context.device)]
     if context.device != "cpu":
         kind.require_gpu_libraries()
-    kind = kind.resolve(DatasetInfo("check", "folder", "all", False, ()))
+    dataset, sample = DatasetInfo("check", "folder", "all", False, ()), Sample("check", small_picture())
+    resolved = kind.resolve(dataset)
+    kind, planned = lifecycle.planned(resolved, dataset, context.seed, lambda: {sample.key: resolved.survey(sample)})
     transform = kind.load(context)
     checks = list(transform.check())
     if not checks:
-        batch = transform.collate([transform.prepare(Sample("check", small_picture()))])
+        batch = transform.collate([transform.prepare(sample.replace(planned=planned.get(sample.key)))])
         list(transform.apply(batch, [kind.variants()[0].variant]))
     return checks
