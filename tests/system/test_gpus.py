@@ -23,8 +23,10 @@ from tests.helpers import generate, psnr, read, run
 ROOT = Path(__file__).parents[2]
 V100, H100, GTX = Card("V100", (7, 0)), Card("H100", (9, 0)), Card("GTX 1080", (6, 1))
 needs_pretending = pytest.mark.skipif(
-    not (shutil.which("g++") and torch.version.cuda and sys.platform == "linux") or torch.cuda.is_available(),
-    reason="needs g++ and a CUDA build of PyTorch, on Linux without a GPU",
+    not (shutil.which("g++") and torch.version.cuda and sys.platform == "linux")
+    or not hasattr(torch._C, "_ensureCUDADeviceGuardSet")
+    or torch.cuda.is_available(),
+    reason="needs g++ and a recent CUDA build of PyTorch, on Linux without a GPU",
 )
 
 
