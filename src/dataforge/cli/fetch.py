@@ -16,7 +16,11 @@ from dataforge.system.extras import require_extra
 class FetchOptions(Settings):
     """What `fetch` takes besides a kind or a recipe."""
 
-    backbone: str | None = option(None, "An ImageNet backbone for train, instead.", metavar="|".join(BACKBONE_NAMES))
+    backbone: str | None = option(
+        None,
+        "Download this ImageNet backbone for train, in place of a kind's weights.",
+        metavar="|".join(BACKBONE_NAMES),
+    )
 
 
 def fetch(kind: str | None = None, recipe: str | None = None, backbone: str | None = None, **options: Any) -> None:

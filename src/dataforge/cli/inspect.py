@@ -21,7 +21,7 @@ class InspectOptions(Settings):
     """What `inspect` takes besides the input options."""
 
     verify: bool = option(False, "Check every shard's SHA-256 and receipt.")
-    json: bool = option(False, "Print JSON.")
+    json: bool = option(False, "Print the same facts as JSON.")
 
 
 def inspect(verify: bool = False, **values: Any) -> None:

@@ -14,8 +14,10 @@ from dataforge.settings import Option, Settings, option
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Choice(Settings):
-    kind: str | None = option(None, "What to make. With --help, shows its options.")
-    recipe: str | None = option(None, f"Many jobs at once: a TOML file, or {', '.join(BUILT_IN)}.", metavar="NAME")
+    kind: str | None = option(None, "Make this kind of twin. Add --help to see its own options.")
+    recipe: str | None = option(
+        None, f"Run all the jobs in this TOML file, or in one of {', '.join(BUILT_IN)}.", metavar="NAME"
+    )
 
 
 def kind_parameters(command: str, arguments: Sequence[str]) -> list[inspect.Parameter]:

@@ -13,8 +13,8 @@ from dataforge.settings import Settings, option
 class PreviewOptions(Settings):
     """What `preview` takes besides the input options."""
 
-    output: str = option("preview.png", "The picture to write.", metavar="FILE")
-    count: int = option(6, "How many samples to show.", low=1, high=200)
+    output: str = option("preview.png", "Write the picture to this file.", metavar="FILE")
+    count: int = option(6, "Show this many samples.", low=1, high=200)
     overwrite: bool = option(False, "Replace a picture that preview did not draw.")
 
 

@@ -24,9 +24,9 @@ _JOB_OPTIONS = [name for name in InputOptions.options() if name != "input"] + ["
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _GridOptions(Settings):
-    kind: str = option(REQUIRED, "The kind to try. Give any of its options several times to compare.", metavar="NAME")
-    output: str = option("preview.png", "The picture to write.", metavar="FILE")
-    count: int = option(1, "How many samples to show.", low=1, high=50)
+    kind: str = option(REQUIRED, "Try this kind. Give any of its options several times to compare.", metavar="NAME")
+    output: str = option("preview.png", "Write the picture to this file.", metavar="FILE")
+    count: int = option(1, "Show this many samples.", low=1, high=50)
     overwrite: bool = option(False, "Replace a picture that preview did not draw.")
     device: Device = option("auto", RunOptions.options()["device"].help)
 

@@ -14,15 +14,16 @@ Sides = str | tuple[int, int]  # "1024x512", or the width and the height
 
 class GenerateKeywords(TypedDict, total=False):
     split: Text | None
-    """The split to read, or all. Default: train, or the only split."""
+    """Read this split, or with the word all, every one. Default: train, or the only split."""
     layout: Text | None
-    """The dataset's layout or format, if its files do not tell."""
+    """Read the input in this layout or format, such as coco or cityscapes, if its files do not tell."""
     labels: Text | None
-    """A folder of masks that are named like the images."""
+    """Take the labels from this folder of masks, which are named like the images."""
     classes: Text | None
-    """A file with a class on each line, and its stored value or colour. It has the last word."""
+    """Take the classes from this file, whatever the dataset says. Each line has a name, and its stored value or
+    colour."""
     ignore: int | Text | Sequence[int | Text]
-    """A stored value, a colour as R,G,B or the name of a class, which becomes "ignore"."""
+    """Leave these pixels out of training and scores. Give a stored value, a colour as R,G,B, or a class's name."""
     threshold: int | None
     """Read masks as two classes: stored values from this one up are class 1."""
     image_suffix: Text | None
@@ -30,72 +31,76 @@ class GenerateKeywords(TypedDict, total=False):
     label_suffix: Text | None
     """Cut this from the end of a mask's name before pairing it."""
     white_level: float | None
-    """The stored value that becomes 255, in images of more than 8 bits."""
+    """In images of more than 8 bits, scale this stored value to 255."""
     resize: int | None
-    """Resize the shorter side to this, before the kind."""
+    """First scale each image so that its shorter side has this many pixels."""
     crop: Sides | None
-    """Then crop the centre to this size."""
+    """Cut each image's centre to this size, after any `resize`."""
     seed: int
-    """With a sample's key, decides all that is drawn for it."""
+    """This and a sample's name decide all that is random about its twin."""
     limit: int | None
     """Make only this many samples, from all over the dataset."""
     subset_seed: int | None
     """Draw the samples of `limit` at random with this seed. A smaller limit gives a part of a larger one."""
     shard_size: int | None
-    """Samples per shard. Default: from the input's size."""
+    """Put this many samples into each shard. By default, it follows from the input's size."""
     format: Literal["png", "jpg", "webp"]
-    """Of the images. Only jpg is lossy."""
+    """Store the images in this format. Only jpg is lossy."""
     overwrite: bool
     """Replace a set of other settings or input, once the new one is whole."""
     skip_bad: bool
     """Finish without unpaired files and failed samples, and list them."""
     device: Literal["auto", "cpu", "cuda"]
-    """auto takes GPUs if there are any."""
+    """Work on this kind of device. auto takes GPUs if there are any."""
     workers: int | None
-    """Default: one per GPU, or as many as fit. 0 works without Ray."""
+    """Start this many worker processes. 0 works in this process, without Ray. By default, there is one for each GPU, or
+    as many as fit."""
     address: Text | None
-    """Join this Ray cluster. Default: a private local Ray."""
+    """Join the Ray cluster at this address. By default, a private local Ray is started."""
     part: Text | None
-    """Make every N-th shard from I (0-based), for job arrays."""
+    """Make only every N-th shard, from number I, which counts from 0. This is for job arrays."""
     timeout: float
-    """Seconds without progress before a worker counts as lost."""
+    """Count a worker as lost after this many seconds without progress."""
     traceback: bool
     """Show the traceback of an unexpected error in a kind, also from a worker."""
     dry_run: bool
-    """Estimate counts, disk and time from a few samples. Writes no shards."""
+    """Estimate counts, disk and time from a few samples, and write no shards."""
     n: int
-    """voronoi: Cells per image. shuffle: Cells per image."""
+    """voronoi: Divide each image into this many cells. shuffle: Divide each image into this many cells."""
     p: float
-    """voronoi: The chance that a cell is stylized."""
+    """voronoi: Stylize each cell with this chance, and leave it as it is otherwise."""
     styles: Text | None
-    """voronoi: A folder of paintings. Default: the built-in styles."""
+    """voronoi: Take the styles from this folder of paintings. Default: the built-in styles."""
     stylizer: Text | None
-    """voronoi: The paper's model (default with `styles`), the built-in one (default without), or your own."""
+    """voronoi: Stylize with the Voronoi paper's network, the small built-in one, or your own. Default: vgg19 with
+    `styles`, and compact without."""
     alpha: float
-    """voronoi: The strength of the style."""
+    """voronoi: Apply each style at this strength, from 0 to 1."""
     style_size: int
-    """voronoi: Paintings' shorter side; 0 keeps their size."""
+    """voronoi: Scale each painting's shorter side to this many pixels. 0 keeps its size."""
     scale: int | float | None
-    """voronoi: Stylize at this many times the size, then scale back. diffusion: Work at this size. Default: 0.5 above
-    1,500 pixels wide, else 1."""
+    """voronoi: Stylize at this many times the image's size, and scale back. It keeps small objects from dissolving.
+    diffusion: Work at this many times the image's size. Default: 0.5 above 1,500 pixels wide, else 1."""
     precision: Literal["float32", "mixed"] | None
-    """voronoi: mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."""
+    """voronoi: Compute in this precision. mixed uses 16 bits where the hardware is fast at them. Default: mixed on a
+    GPU, float32 on a CPU."""
     preset: Literal["mild", "strong"]
-    """eed: Sets `kappa`, `kernel_size` and `sigma` as in the paper."""
+    """eed: Set `kappa`, `kernel_size` and `sigma` as the Voronoi paper does under this name."""
     kappa: float | None
-    """eed: The contrast above which edges stay: 1/15 if mild, 1/10 if strong."""
+    """eed: Keep edges whose contrast is above this. Default: 1/15 if mild, 1/10 if strong."""
     kernel_size: int | None
-    """eed: The Gaussian's odd width in pixels: 5 if mild, 9 if strong."""
+    """eed: Look for edges after a Gaussian blur of this odd width, in pixels. Default: 5 if mild, 9 if strong."""
     sigma: float | None
-    """eed: The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong."""
+    """eed: Look for edges after a Gaussian blur of this deviation, in pixels. Default: 2.236 if mild, 3 if strong."""
     steps: int
-    """eed: The diffusion time, in the paper's steps of 0.2. diffusion: The steps of DDIM's schedule, of which the share
-    `strength` is run."""
+    """eed: Smooth for this many time steps of 0.2. More steps remove more texture. diffusion: Divide the denoising into
+    this many steps, of which the share `strength` is run."""
     solver: Literal["fast", "explicit"]
-    """eed: fast reaches the same time in a fifth of the steps."""
+    """eed: Solve the diffusion in this way. explicit takes every step, and fast reaches the same time in a fifth as
+    many."""
     suite: Text
-    """corrupt: The benchmark: geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of ImageNet-C and
-    Cityscapes-C. A plug-in may add others."""
+    """corrupt: Make this benchmark's corruptions. geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of
+    ImageNet-C and Cityscapes-C. A plug-in may add others."""
     corruption: Text | Sequence[Text]
     """corrupt: Make only this corruption of the suite. geirhos has contrast, noise, noise-low-contrast, low-pass, high-
     pass, phase-noise. imagenet-c has gaussian-noise, shot-noise, impulse-noise, defocus-blur, glass-blur, motion-blur,
@@ -107,64 +112,68 @@ class GenerateKeywords(TypedDict, total=False):
     level: float | Sequence[float]
     """corrupt: Make a corruption of geirhos at this level, in place of the paper's levels."""
     mean: float | Sequence[float]
-    """corrupt: The mean of red, green and blue, for low-pass and high-pass. By default it is Cityscapes' own, or
-    measured."""
+    """corrupt: Give low-pass and high-pass this mean of red, green and blue, as three values from 0 to 1. By default,
+    it is Cityscapes' own, or measured."""
     frost: Text | None
-    """corrupt: A folder of pictures for frost. By default, the five published ones are downloaded."""
+    """corrupt: Cut frost from the pictures in this folder. By default, the five published ones are downloaded."""
     control: Literal["depth", "controlnet-depth", "controlnet-seg", "controlnet-canny"]
-    """diffusion: What holds the scene in place."""
+    """diffusion: Hold the scene in place by its depth, its label or its edges."""
     model: Text | None
-    """diffusion: Default: Stable Diffusion 2 depth, or 1.5 for a ControlNet."""
+    """diffusion: Paint with this hub model or folder. Default: Stable Diffusion 2 depth, or 1.5 for a ControlNet."""
     controlnet: Text | None
-    """diffusion: Default: the published one for `control`."""
+    """diffusion: Use this ControlNet, from the hub or a folder. Default: the published one for `control`."""
     depth_model: Text | None
-    """diffusion: For controlnet-depth. Default: MiDaS DPT-Hybrid."""
+    """diffusion: Estimate the depth for controlnet-depth with this model. Default: MiDaS DPT-Hybrid."""
     strength: float
-    """diffusion: How much of the image is replaced by noise."""
+    """diffusion: Replace this much of the image by noise, from 0 to 1, before it is repainted."""
     guidance: float
-    """diffusion: The scale of classifier-free guidance. 1 turns it off."""
+    """diffusion: Follow the prompt this strongly, by classifier-free guidance. 1 turns that off."""
     locations: Literal["base", "extended"]
-    """diffusion: Europe and Germany, or also the USA, China and India."""
+    """diffusion: Name these places in the prompts. base has Europe and Germany, and extended adds the USA, China and
+    India."""
     conditions: bool
     """diffusion: End each prompt with a kind of weather, light or season."""
     rare_class: bool
     """diffusion: Add the class that has been named least to each prompt."""
     words: Text | None
-    """diffusion: Your own word lists, as TOML."""
+    """diffusion: Take the prompts' words from this TOML file."""
     keep_labels: bool
     """diffusion: Keep the source's labels, although objects may move or vanish."""
     compile: bool | None
-    """diffusion: Use torch.compile. Default: on a GPU, from 500 images each."""
+    """diffusion: Speed the model up with torch.compile. By default, a GPU does so if it has 500 images or more to
+    make."""
 
 
 class VoronoiKeywords(TypedDict, total=False):
     n: int
-    """Cells per image."""
+    """Divide each image into this many cells."""
     p: float
-    """The chance that a cell is stylized."""
+    """Stylize each cell with this chance, and leave it as it is otherwise."""
     styles: Text | None
-    """A folder of paintings. Default: the built-in styles."""
+    """Take the styles from this folder of paintings. Default: the built-in styles."""
     stylizer: Text | None
-    """The paper's model (default with `styles`), the built-in one (default without), or your own."""
+    """Stylize with the Voronoi paper's network, the small built-in one, or your own. Default: vgg19 with `styles`, and
+    compact without."""
     alpha: float
-    """The strength of the style."""
+    """Apply each style at this strength, from 0 to 1."""
     style_size: int
-    """Paintings' shorter side; 0 keeps their size."""
+    """Scale each painting's shorter side to this many pixels. 0 keeps its size."""
     scale: int
-    """Stylize at this many times the size, then scale back."""
+    """Stylize at this many times the image's size, and scale back. It keeps small objects from dissolving."""
     precision: Literal["float32", "mixed"] | None
-    """mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."""
+    """Compute in this precision. mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU,
+    float32 on a CPU."""
 
 
 class ShuffleKeywords(TypedDict, total=False):
     n: int
-    """Cells per image."""
+    """Divide each image into this many cells."""
 
 
 class CorruptKeywords(TypedDict, total=False):
     suite: Text
-    """The benchmark: geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of ImageNet-C and Cityscapes-C.
-    A plug-in may add others."""
+    """Make this benchmark's corruptions. geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of
+    ImageNet-C and Cityscapes-C. A plug-in may add others."""
     corruption: Text | Sequence[Text]
     """Make only this corruption of the suite. geirhos has contrast, noise, noise-low-contrast, low-pass, high-pass,
     phase-noise. imagenet-c has gaussian-noise, shot-noise, impulse-noise, defocus-blur, glass-blur, motion-blur, zoom-
@@ -176,93 +185,100 @@ class CorruptKeywords(TypedDict, total=False):
     level: float | Sequence[float]
     """Make a corruption of geirhos at this level, in place of the paper's levels."""
     mean: float | Sequence[float]
-    """The mean of red, green and blue, for low-pass and high-pass. By default it is Cityscapes' own, or measured."""
+    """Give low-pass and high-pass this mean of red, green and blue, as three values from 0 to 1. By default, it is
+    Cityscapes' own, or measured."""
     frost: Text | None
-    """A folder of pictures for frost. By default, the five published ones are downloaded."""
+    """Cut frost from the pictures in this folder. By default, the five published ones are downloaded."""
 
 
 class EEDKeywords(TypedDict, total=False):
     preset: Literal["mild", "strong"]
-    """Sets `kappa`, `kernel_size` and `sigma` as in the paper."""
+    """Set `kappa`, `kernel_size` and `sigma` as the Voronoi paper does under this name."""
     kappa: float | None
-    """The contrast above which edges stay: 1/15 if mild, 1/10 if strong."""
+    """Keep edges whose contrast is above this. Default: 1/15 if mild, 1/10 if strong."""
     kernel_size: int | None
-    """The Gaussian's odd width in pixels: 5 if mild, 9 if strong."""
+    """Look for edges after a Gaussian blur of this odd width, in pixels. Default: 5 if mild, 9 if strong."""
     sigma: float | None
-    """The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong."""
+    """Look for edges after a Gaussian blur of this deviation, in pixels. Default: 2.236 if mild, 3 if strong."""
     steps: int
-    """The diffusion time, in the paper's steps of 0.2."""
+    """Smooth for this many time steps of 0.2. More steps remove more texture."""
     solver: Literal["fast", "explicit"]
-    """fast reaches the same time in a fifth of the steps."""
+    """Solve the diffusion in this way. explicit takes every step, and fast reaches the same time in a fifth as many."""
 
 
 class TrainKeywords(TypedDict, total=False):
     steps: int | None
-    """How many steps the optimiser takes. Default: the paper's."""
+    """Train for this many steps of the optimiser. Default: the paper's."""
     batch_size: int | None
-    """The crops in each step of each process. Default: the paper's."""
+    """Take this many crops in each step of each process. Default: the paper's."""
     crop: Sides | None
-    """The size of the training crops. Default: the paper's."""
+    """Train on crops of this size. Default: the paper's."""
     lr: float | None
-    """The highest learning rate. Default: the paper's."""
+    """Start the learning rate's decay from this value. Default: the paper's."""
     seed: int
-    """Decides the initial weights, the order and the augmentation."""
+    """This decides the initial weights, the order and the augmentation."""
     device: Literal["auto", "cpu", "cuda"]
-    """auto takes a GPU if there is one."""
+    """Train on this kind of device. auto takes a GPU if there is one."""
     precision: Literal["mixed", "float32"]
-    """mixed uses 16 bits where the hardware is fast at them."""
+    """Compute in this precision. mixed uses 16 bits where the hardware is fast at them."""
     workers: int | None
-    """Processes that load data. Default: from the cores."""
+    """Load data in this many processes. By default, it follows from the number of cores."""
     checkpoint_every: int
-    """Steps between checkpoints. One is also written every 5 minutes."""
+    """Write a checkpoint after this many steps. One is also written every 5 minutes."""
     overwrite: bool
     """Start afresh where there is another run. Its model stays until the new one is finished."""
     data: Required[Text | Sequence[Text]]
-    """Labelled shards."""
+    """Train on these labelled shards."""
     model: Text | None
-    """deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5. Default: that of
-    `init`, or deeplabv3plus-r50."""
+    """Train this network: deeplabv3plus or deeplabv2 with -r18, -r50 or -r101, or segformer or daformer with -b0 to
+    -b5. Default: that of `init`, or deeplabv3plus-r50."""
     output: Required[Text]
-    """The run's folder."""
+    """Write the model, checkpoints and logs into this folder."""
     val: Text | None
-    """Shards to score on, ten times during the run."""
+    """Score the model on these shards, ten times during the run."""
+    optimizer: Literal["sgd", "adamw"] | None
+    """Train with this optimiser and its schedule. adamw learns much faster in a short run. Default: the paper's."""
     pretrained: bool | None
     """Start from an ImageNet backbone. Default: only with `uda`."""
     compile: bool | None
-    """Use torch.compile. Default: on a GPU, from 10,000 supervised steps."""
+    """Speed the model up with torch.compile. By default, a GPU does so from 10,000 supervised steps."""
     target: Text | Sequence[Text]
-    """Shards to adapt to. Their labels are never read."""
+    """Adapt to the images in these shards. Their labels are never read."""
     uda: Literal["dacs", "daformer", "hrda", "mic", "sepico", "source-only"] | None
-    """How to adapt to `target`. source-only takes none: it is the baseline, with the schedule and crop of dacs."""
+    """Adapt to `target` by this method of unsupervised domain adaptation. source-only is the baseline: it takes no
+    target, and has the schedule and crop of dacs."""
     masking: bool
-    """Add MIC's masked consistency to any `uda` method."""
+    """Add masked image consistency (MIC) to any `uda` method."""
     weight: float | Sequence[float]
-    """One for each `data`, which are then variants of one set: an epoch takes one of each image."""
+    """Give one weight for each `data`, which are then variants of one set. An epoch takes each image once, from a set
+    that is drawn by these weights."""
     init: Text | None
     """Start from the weights of this run, or of its model's file."""
     augment: Literal["voronoi", "shuffle", "corrupt", "eed"] | None
     """Make a fresh twin of some crops at every step. The kind's own options are then taken too."""
     augment_share: float | None
-    """The chance that a crop is augmented. Default: 0.5."""
+    """Give each crop this chance to be changed by `augment`. Default: 0.5."""
     n: int
-    """voronoi: Cells per image. shuffle: Cells per image."""
+    """voronoi: Divide each image into this many cells. shuffle: Divide each image into this many cells."""
     p: float
-    """voronoi: The chance that a cell is stylized."""
+    """voronoi: Stylize each cell with this chance, and leave it as it is otherwise."""
     styles: Text | None
-    """voronoi: A folder of paintings. Default: the built-in styles."""
+    """voronoi: Take the styles from this folder of paintings. Default: the built-in styles."""
     stylizer: Text | None
-    """voronoi: The paper's model (default with `styles`), the built-in one (default without), or your own."""
+    """voronoi: Stylize with the Voronoi paper's network, the small built-in one, or your own. Default: vgg19 with
+    `styles`, and compact without."""
     alpha: float
-    """voronoi: The strength of the style."""
+    """voronoi: Apply each style at this strength, from 0 to 1."""
     style_size: int
-    """voronoi: Paintings' shorter side; 0 keeps their size."""
+    """voronoi: Scale each painting's shorter side to this many pixels. 0 keeps its size."""
     scale: int
-    """voronoi: Stylize at this many times the size, then scale back."""
+    """voronoi: Stylize at this many times the image's size, and scale back. It keeps small objects from dissolving."""
     augment_precision: Literal["float32", "mixed"] | None
-    """voronoi: mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."""
+    """voronoi: Compute in this precision. mixed uses 16 bits where the hardware is fast at them. Default: mixed on a
+    GPU, float32 on a CPU."""
     suite: Text
-    """corrupt: The benchmark: geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of ImageNet-C and
-    Cityscapes-C. A plug-in may add others."""
+    """corrupt: Make this benchmark's corruptions. geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of
+    ImageNet-C and Cityscapes-C. A plug-in may add others."""
     corruption: Text | Sequence[Text]
     """corrupt: Make only this corruption of the suite. geirhos has contrast, noise, noise-low-contrast, low-pass, high-
     pass, phase-noise. imagenet-c has gaussian-noise, shot-noise, impulse-noise, defocus-blur, glass-blur, motion-blur,
@@ -274,57 +290,58 @@ class TrainKeywords(TypedDict, total=False):
     level: float | Sequence[float]
     """corrupt: Make a corruption of geirhos at this level, in place of the paper's levels."""
     mean: float | Sequence[float]
-    """corrupt: The mean of red, green and blue, for low-pass and high-pass. By default it is Cityscapes' own, or
-    measured."""
+    """corrupt: Give low-pass and high-pass this mean of red, green and blue, as three values from 0 to 1. By default,
+    it is Cityscapes' own, or measured."""
     frost: Text | None
-    """corrupt: A folder of pictures for frost. By default, the five published ones are downloaded."""
+    """corrupt: Cut frost from the pictures in this folder. By default, the five published ones are downloaded."""
     preset: Literal["mild", "strong"]
-    """eed: Sets `kappa`, `kernel_size` and `sigma` as in the paper."""
+    """eed: Set `kappa`, `kernel_size` and `sigma` as the Voronoi paper does under this name."""
     kappa: float | None
-    """eed: The contrast above which edges stay: 1/15 if mild, 1/10 if strong."""
+    """eed: Keep edges whose contrast is above this. Default: 1/15 if mild, 1/10 if strong."""
     kernel_size: int | None
-    """eed: The Gaussian's odd width in pixels: 5 if mild, 9 if strong."""
+    """eed: Look for edges after a Gaussian blur of this odd width, in pixels. Default: 5 if mild, 9 if strong."""
     sigma: float | None
-    """eed: The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong."""
+    """eed: Look for edges after a Gaussian blur of this deviation, in pixels. Default: 2.236 if mild, 3 if strong."""
     augment_steps: int
-    """eed: The diffusion time, in the paper's steps of 0.2."""
+    """eed: Smooth for this many time steps of 0.2. More steps remove more texture."""
     solver: Literal["fast", "explicit"]
-    """eed: fast reaches the same time in a fifth of the steps."""
+    """eed: Solve the diffusion in this way. explicit takes every step, and fast reaches the same time in a fifth as
+    many."""
 
 
 class StylizerKeywords(TypedDict, total=False):
     steps: int | None
-    """How many steps the optimiser takes. Default: the paper's."""
+    """Train for this many steps of the optimiser. Default: the paper's."""
     batch_size: int | None
-    """The crops in each step of each process. Default: the paper's."""
+    """Take this many crops in each step of each process. Default: the paper's."""
     crop: Sides | None
-    """The size of the training crops. Default: the paper's."""
+    """Train on crops of this size. Default: the paper's."""
     lr: float | None
-    """The highest learning rate. Default: the paper's."""
+    """Start the learning rate's decay from this value. Default: the paper's."""
     seed: int
-    """Decides the initial weights, the order and the augmentation."""
+    """This decides the initial weights, the order and the augmentation."""
     device: Literal["auto", "cpu", "cuda"]
-    """auto takes a GPU if there is one."""
+    """Train on this kind of device. auto takes a GPU if there is one."""
     precision: Literal["mixed", "float32"]
-    """mixed uses 16 bits where the hardware is fast at them."""
+    """Compute in this precision. mixed uses 16 bits where the hardware is fast at them."""
     workers: int | None
-    """Processes that load data. Default: from the cores."""
+    """Load data in this many processes. By default, it follows from the number of cores."""
     checkpoint_every: int
-    """Steps between checkpoints. One is also written every 5 minutes."""
+    """Write a checkpoint after this many steps. One is also written every 5 minutes."""
     overwrite: bool
     """Start afresh where there is another run. Its model stays until the new one is finished."""
     content: Required[Text]
-    """A folder of photographs."""
+    """Learn to stylize the photographs in this folder."""
     styles: Required[Text]
-    """A folder of paintings."""
+    """Learn from the paintings in this folder."""
     output: Required[Text]
-    """The run's folder. Its stylizer.safetensors is for `stylizer`."""
+    """Write the run into this folder. Its stylizer.safetensors is what `stylizer` takes."""
     encoder: Text | None
     """Keep this stylizer's encoder, and train a decoder for it. Default: train both."""
     width: int | None
-    """Channels of a new encoder's first layer. Default: 16."""
+    """Give a new encoder's first layer this many channels. Default: 16."""
     loss_network: Text | None
-    """The timm ResNet that judges a new encoder. Default: resnet50.a1_in1k."""
+    """Compute a new encoder's losses with this timm ResNet. Default: resnet50.a1_in1k."""
 
 
 class EvaluateKeywords(TypedDict, total=False):
@@ -347,19 +364,21 @@ class EvaluateKeywords(TypedDict, total=False):
     """Masks hold train ids, which count from 0, or the values that are stored in the dataset's own label files. By
     default they are saved as train ids, and read as whichever they can be."""
     shape: Text | None
-    """Score the shape bias, with this `kind='eed'` twin of `data`."""
+    """Score the shape bias (CDSB), with this twin of `data` that `kind='eed'` made."""
     texture: Text | None
-    """The shape bias also needs this `kind='shuffle'` twin."""
+    """Score the shape bias with this twin of `data` too, which `kind='shuffle'` made."""
     shape_norm: float | None
-    """CDSB's constant S, in percent. By default it is the paper's for the dataset."""
+    """Divide the mIoU on `shape` by this, in percent, for the shape bias. By default, it is the Voronoi paper's
+    constant for the dataset."""
     texture_norm: float | None
-    """CDSB's constant T, likewise."""
+    """Divide the mIoU on `texture` by this, in percent, for the shape bias. By default, it is the Voronoi paper's
+    constant for the dataset."""
     calibrate: bool
-    """Measure S and T, as the mean shape and texture mIoU of the report's models."""
+    """Measure `shape_norm` and `texture_norm`, as the means over the report's models."""
     shape_oracle: Text | None
-    """Measure S on the model of this name, which was trained on EED data."""
+    """Measure `shape_norm` on the model of this name, which was trained on edge-enhancing diffusion (EED) twins."""
     texture_oracle: Text | None
-    """Measure T on the model of this name, which was trained on shuffled data."""
+    """Measure `texture_norm` on the model of this name, which was trained on shuffled twins."""
     corruptions: bool
     """Score robustness, with the corruptions of `suite` applied in memory."""
     corrupted: Text | Sequence[Text]
@@ -377,7 +396,7 @@ class EvaluateKeywords(TypedDict, total=False):
     seed: int
     """This decides all that is drawn for the corruptions in memory."""
     fgsm: bool
-    """Score the untargeted and the least-likely FGSM attack."""
+    """Score attacks by the fast gradient sign method: untargeted, and towards the least likely class."""
     resize: int | None
     """Scale each image's shorter side to this for the model, and score at the label's size."""
     window: Sides | None
@@ -397,4 +416,4 @@ class EvaluateKeywords(TypedDict, total=False):
     device: Literal["auto", "cpu", "cuda"]
     """Run the models here. auto takes a GPU if there is one."""
     precision: Literal["float32", "mixed"]
-    """mixed uses 16 bits where the hardware is fast at them."""
+    """Compute in this precision. mixed uses 16 bits where the hardware is fast at them."""

@@ -22,19 +22,25 @@ class JobOptions(InputOptions):
     """What is made. Each job of a recipe has its own."""
 
     output: str | None = option(
-        None, "A folder or URL. Default: dataforge-out/<source>-<split>-<variant>.", metavar="DIR"
+        None,
+        "Write the shards into this folder or URL. Default: dataforge-out/<source>-<split>-<variant>.",
+        metavar="DIR",
     )
-    resize: int | None = option(None, "Resize the shorter side to this, before the kind.", low=1, high=10_000)
-    crop: Size | None = option(None, "Then crop the centre to this size.", metavar="WxH")
-    seed: int = option(0, "With a sample's key, decides all that is drawn for it.", low=0, high=2**53 - 1)
+    resize: int | None = option(
+        None, "First scale each image so that its shorter side has this many pixels.", low=1, high=10_000
+    )
+    crop: Size | None = option(None, "Cut each image's centre to this size, after any `resize`.", metavar="WxH")
+    seed: int = option(0, "This and a sample's name decide all that is random about its twin.", low=0, high=2**53 - 1)
     limit: int | None = option(None, "Make only this many samples, from all over the dataset.", low=1)
     subset_seed: int | None = option(
         None,
         "Draw the samples of `limit` at random with this seed. A smaller limit gives a part of a larger one.",
         low=0,
     )
-    shard_size: int | None = option(None, "Samples per shard. Default: from the input's size.", low=1)
-    format: Literal["png", "jpg", "webp"] = option("png", "Of the images. Only jpg is lossy.")
+    shard_size: int | None = option(
+        None, "Put this many samples into each shard. By default, it follows from the input's size.", low=1
+    )
+    format: Literal["png", "jpg", "webp"] = option("png", "Store the images in this format. Only jpg is lossy.")
     overwrite: bool = option(False, "Replace a set of other settings or input, once the new one is whole.")
     skip_bad: bool = option(False, "Finish without unpaired files and failed samples, and list them.")
 
@@ -48,13 +54,22 @@ class JobOptions(InputOptions):
 class RunOptions(Settings):
     """Where it is made."""
 
-    device: Device = option("auto", "auto takes GPUs if there are any.")
-    workers: int | None = option(None, "Default: one per GPU, or as many as fit. 0 works without Ray.", low=0)
-    address: str | None = option(None, "Join this Ray cluster. Default: a private local Ray.", metavar="HOST:PORT")
-    part: str | None = option(None, "Make every N-th shard from I (0-based), for job arrays.", metavar="I/N")
-    timeout: float = option(3600.0, "Seconds without progress before a worker counts as lost.", low=1)
+    device: Device = option("auto", "Work on this kind of device. auto takes GPUs if there are any.")
+    workers: int | None = option(
+        None,
+        "Start this many worker processes. 0 works in this process, without Ray. By default, there is one for each "
+        "GPU, or as many as fit.",
+        low=0,
+    )
+    address: str | None = option(
+        None, "Join the Ray cluster at this address. By default, a private local Ray is started.", metavar="HOST:PORT"
+    )
+    part: str | None = option(
+        None, "Make only every N-th shard, from number I, which counts from 0. This is for job arrays.", metavar="I/N"
+    )
+    timeout: float = option(3600.0, "Count a worker as lost after this many seconds without progress.", low=1)
     traceback: bool = option(False, "Show the traceback of an unexpected error in a kind, also from a worker.")
-    dry_run: bool = option(False, "Estimate counts, disk and time from a few samples. Writes no shards.")
+    dry_run: bool = option(False, "Estimate counts, disk and time from a few samples, and write no shards.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

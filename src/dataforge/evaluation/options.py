@@ -51,18 +51,32 @@ class EvalOptions(Settings):
         "default they are saved as train ids, and read as whichever they can be.",
     )
 
-    shape: str | None = option(None, "Score the shape bias, with this `kind='eed'` twin of `data`.", metavar="DIR")
-    texture: str | None = option(None, "The shape bias also needs this `kind='shuffle'` twin.", metavar="DIR")
-    shape_norm: float | None = option(
-        None, "CDSB's constant S, in percent. By default it is the paper's for the dataset.", low=1e-6
+    shape: str | None = option(
+        None, "Score the shape bias (CDSB), with this twin of `data` that `kind='eed'` made.", metavar="DIR"
     )
-    texture_norm: float | None = option(None, "CDSB's constant T, likewise.", low=1e-6)
-    calibrate: bool = option(False, "Measure S and T, as the mean shape and texture mIoU of the report's models.")
+    texture: str | None = option(
+        None, "Score the shape bias with this twin of `data` too, which `kind='shuffle'` made.", metavar="DIR"
+    )
+    shape_norm: float | None = option(
+        None,
+        "Divide the mIoU on `shape` by this, in percent, for the shape bias. By default, it is the Voronoi paper's "
+        "constant for the dataset.",
+        low=1e-6,
+    )
+    texture_norm: float | None = option(
+        None,
+        "Divide the mIoU on `texture` by this, in percent, for the shape bias. By default, it is the Voronoi "
+        "paper's constant for the dataset.",
+        low=1e-6,
+    )
+    calibrate: bool = option(False, "Measure `shape_norm` and `texture_norm`, as the means over the report's models.")
     shape_oracle: str | None = option(
-        None, "Measure S on the model of this name, which was trained on EED data.", metavar="NAME"
+        None,
+        "Measure `shape_norm` on the model of this name, which was trained on edge-enhancing diffusion (EED) twins.",
+        metavar="NAME",
     )
     texture_oracle: str | None = option(
-        None, "Measure T on the model of this name, which was trained on shuffled data.", metavar="NAME"
+        None, "Measure `texture_norm` on the model of this name, which was trained on shuffled twins.", metavar="NAME"
     )
 
     corruptions: bool = option(False, "Score robustness, with the corruptions of `suite` applied in memory.")
@@ -81,7 +95,9 @@ class EvalOptions(Settings):
         None, "Give each model's corruption degradation (CD) against the model of this name.", metavar="NAME"
     )
     seed: int = option(0, "This decides all that is drawn for the corruptions in memory.", low=0)
-    fgsm: bool = option(False, "Score the untargeted and the least-likely FGSM attack.")
+    fgsm: bool = option(
+        False, "Score attacks by the fast gradient sign method: untargeted, and towards the least likely class."
+    )
 
     resize: int | None = option(
         None,
@@ -112,7 +128,9 @@ class EvalOptions(Settings):
     )
     overwrite: bool = option(False, "Replace a report that has other scores or was edited, and other models' masks.")
     device: Device = option("auto", "Run the models here. auto takes a GPU if there is one.")
-    precision: Literal["float32", "mixed"] = option("float32", "mixed uses 16 bits where the hardware is fast at them.")
+    precision: Literal["float32", "mixed"] = option(
+        "float32", "Compute in this precision. mixed uses 16 bits where the hardware is fast at them."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import nn
@@ -24,6 +24,8 @@ _LOWEST_RATE = 1e-4
 _HEAD_RATE = 10
 _WARM_UP_STEPS = 1500
 _WARM_UP_START = 1e-6
+# For a model whose paper has the other optimiser, whose rate would be wrong by orders of magnitude.
+_OPTIMIZER_DEFAULTS = {"sgd": {"lr": 0.01, "weight_decay": 5e-4}, "adamw": {"lr": 5e-4, "weight_decay": 0.01}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,8 +41,11 @@ class Hyperparameters:
     inference: Inference
 
     def overridden(self, options: TrainOptions) -> "Hyperparameters":
-        """These, but for the steps, batch size and rate that `options` give."""
-        given = {name: getattr(options, name) for name in ("steps", "batch_size", "lr") if getattr(options, name)}
+        """These, but for the optimiser, steps, batch size and rate that `options` give."""
+        given: dict[str, Any] = {}
+        if options.optimizer and options.optimizer != self.optimizer:
+            given = {"optimizer": options.optimizer, **_OPTIMIZER_DEFAULTS[options.optimizer]}
+        given |= {name: getattr(options, name) for name in ("steps", "batch_size", "lr") if getattr(options, name)}
         return dataclasses.replace(self, **given)
 
     def make_optimizer(self, network: nn.Module) -> torch.optim.Optimizer:

@@ -13,7 +13,6 @@ from dataforge.system.machine import Device
 
 DEFAULT_MODEL = "deeplabv3plus-r50"
 
-_PAPERS = " Default: the paper's."
 _LARGEST_SIDE = 8192
 _MOST_PIXELS = 256_000_000  # in a batch, which is far more than any GPU holds
 
@@ -22,15 +21,23 @@ _MOST_PIXELS = 256_000_000  # in a batch, which is far more than any GPU holds
 class LoopOptions(Settings):
     """The options of the training loop, which both commands have."""
 
-    steps: int | None = option(None, "How many steps the optimiser takes." + _PAPERS, low=1)
-    batch_size: int | None = option(None, "The crops in each step of each process." + _PAPERS, low=2, high=4096)
-    crop: Size | None = option(None, "The size of the training crops." + _PAPERS, metavar="WxH")
-    lr: float | None = option(None, "The highest learning rate." + _PAPERS, low=1e-12)
-    seed: int = option(0, "Decides the initial weights, the order and the augmentation.", low=0, high=2**53 - 1)
-    device: Device = option("auto", "auto takes a GPU if there is one.")
-    precision: Literal["mixed", "float32"] = option("mixed", "mixed uses 16 bits where the hardware is fast at them.")
-    workers: int | None = option(None, "Processes that load data. Default: from the cores.", low=0)
-    checkpoint_every: int = option(2000, "Steps between checkpoints. One is also written every 5 minutes.", low=1)
+    steps: int | None = option(None, "Train for this many steps of the optimiser. Default: the paper's.", low=1)
+    batch_size: int | None = option(
+        None, "Take this many crops in each step of each process. Default: the paper's.", low=2, high=4096
+    )
+    crop: Size | None = option(None, "Train on crops of this size. Default: the paper's.", metavar="WxH")
+    lr: float | None = option(None, "Start the learning rate's decay from this value. Default: the paper's.", low=1e-12)
+    seed: int = option(0, "This decides the initial weights, the order and the augmentation.", low=0, high=2**53 - 1)
+    device: Device = option("auto", "Train on this kind of device. auto takes a GPU if there is one.")
+    precision: Literal["mixed", "float32"] = option(
+        "mixed", "Compute in this precision. mixed uses 16 bits where the hardware is fast at them."
+    )
+    workers: int | None = option(
+        None, "Load data in this many processes. By default, it follows from the number of cores.", low=0
+    )
+    checkpoint_every: int = option(
+        2000, "Write a checkpoint after this many steps. One is also written every 5 minutes.", low=1
+    )
     overwrite: bool = option(
         False, "Start afresh where there is another run. Its model stays until the new one is finished."
     )
@@ -47,31 +54,45 @@ class LoopOptions(Settings):
 class TrainOptions(LoopOptions):
     """The options of `dataforge train`."""
 
-    data: tuple[str, ...] = option(REQUIRED, "Labelled shards.", metavar="DIR")
+    data: tuple[str, ...] = option(REQUIRED, "Train on these labelled shards.", metavar="DIR")
     model: str | None = option(
         None,
-        "deeplabv3plus or deeplabv2 with -r18, -r50 or -r101; segformer or daformer with -b0 to -b5. "
-        f"Default: that of `init`, or {DEFAULT_MODEL}.",
+        "Train this network: deeplabv3plus or deeplabv2 with -r18, -r50 or -r101, or segformer or daformer with "
+        f"-b0 to -b5. Default: that of `init`, or {DEFAULT_MODEL}.",
         metavar="NAME",
     )
-    output: str = option(REQUIRED, "The run's folder.", metavar="RUN")
-    val: str | None = option(None, "Shards to score on, ten times during the run.", metavar="DIR")
+    output: str = option(REQUIRED, "Write the model, checkpoints and logs into this folder.", metavar="RUN")
+    val: str | None = option(None, "Score the model on these shards, ten times during the run.", metavar="DIR")
+    optimizer: Literal["sgd", "adamw"] | None = option(
+        None,
+        "Train with this optimiser and its schedule. adamw learns much faster in a short run. Default: the paper's.",
+    )
     pretrained: bool | None = option(None, "Start from an ImageNet backbone. Default: only with `uda`.")
-    compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 10,000 supervised steps.")
-    target: tuple[str, ...] = option((), "Shards to adapt to. Their labels are never read.", metavar="DIR")
+    compile: bool | None = option(
+        None, "Speed the model up with torch.compile. By default, a GPU does so from 10,000 supervised steps."
+    )
+    target: tuple[str, ...] = option(
+        (), "Adapt to the images in these shards. Their labels are never read.", metavar="DIR"
+    )
     uda: Literal["dacs", "daformer", "hrda", "mic", "sepico", "source-only"] | None = option(
         None,
-        "How to adapt to `target`. source-only takes none: it is the baseline, with the schedule and crop of dacs.",
+        "Adapt to `target` by this method of unsupervised domain adaptation. source-only is the baseline: it takes "
+        "no target, and has the schedule and crop of dacs.",
     )
-    masking: bool = option(False, "Add MIC's masked consistency to any `uda` method.")
+    masking: bool = option(False, "Add masked image consistency (MIC) to any `uda` method.")
     weight: tuple[float, ...] = option(
-        (), "One for each `data`, which are then variants of one set: an epoch takes one of each image.", low=0
+        (),
+        "Give one weight for each `data`, which are then variants of one set. An epoch takes each image once, from "
+        "a set that is drawn by these weights.",
+        low=0,
     )
     init: str | None = option(None, "Start from the weights of this run, or of its model's file.", metavar="RUN")
     augment: Literal["voronoi", "shuffle", "corrupt", "eed"] | None = option(
         None, "Make a fresh twin of some crops at every step. The kind's own options are then taken too."
     )
-    augment_share: float | None = option(None, "The chance that a crop is augmented. Default: 0.5.", low=0, high=1)
+    augment_share: float | None = option(
+        None, "Give each crop this chance to be changed by `augment`. Default: 0.5.", low=0, high=1
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -125,17 +146,21 @@ def split_train_options(values: Mapping[str, Any]) -> tuple[TrainOptions, dict[s
 class StylizerOptions(LoopOptions):
     """The options of `dataforge train-stylizer`."""
 
-    content: str = option(REQUIRED, "A folder of photographs.", metavar="FOLDER")
-    styles: str = option(REQUIRED, "A folder of paintings.", metavar="FOLDER")
-    output: str = option(REQUIRED, "The run's folder. Its stylizer.safetensors is for `stylizer`.", metavar="RUN")
+    content: str = option(REQUIRED, "Learn to stylize the photographs in this folder.", metavar="FOLDER")
+    styles: str = option(REQUIRED, "Learn from the paintings in this folder.", metavar="FOLDER")
+    output: str = option(
+        REQUIRED, "Write the run into this folder. Its stylizer.safetensors is what `stylizer` takes.", metavar="RUN"
+    )
     encoder: str | None = option(
         None,
         "Keep this stylizer's encoder, and train a decoder for it. Default: train both.",
         metavar="vgg19|compact|PATH",
     )
-    width: int | None = option(None, "Channels of a new encoder's first layer. Default: 16.", low=4, high=128)
+    width: int | None = option(
+        None, "Give a new encoder's first layer this many channels. Default: 16.", low=4, high=128
+    )
     loss_network: str | None = option(
-        None, "The timm ResNet that judges a new encoder. Default: resnet50.a1_in1k.", metavar="NAME"
+        None, "Compute a new encoder's losses with this timm ResNet. Default: resnet50.a1_in1k.", metavar="NAME"
     )
 
     def __post_init__(self) -> None:

@@ -38,8 +38,8 @@ class Corrupt(Kind):
 
     suite: str = option(
         DEFAULT_SUITE,
-        "The benchmark: geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of ImageNet-C and "
-        "Cityscapes-C. A plug-in may add others.",
+        "Make this benchmark's corruptions. geirhos has the Voronoi paper's 44 variants, and imagenet-c the 75 of "
+        "ImageNet-C and Cityscapes-C. A plug-in may add others.",
         metavar="NAME",
     )
     corruption: tuple[str, ...] = option(
@@ -52,12 +52,15 @@ class Corrupt(Kind):
     level: tuple[float, ...] = option((), "Make a corruption of geirhos at this level, in place of the paper's levels.")
     mean: tuple[float, ...] = option(
         (),
-        "The mean of red, green and blue, for low-pass and high-pass. By default it is Cityscapes' own, or measured.",
+        "Give low-pass and high-pass this mean of red, green and blue, as three values from 0 to 1. By default, it "
+        "is Cityscapes' own, or measured.",
         low=0,
         high=1,
     )
     frost: Path | None = option(
-        None, "A folder of pictures for frost. By default, the five published ones are downloaded.", metavar="FOLDER"
+        None,
+        "Cut frost from the pictures in this folder. By default, the five published ones are downloaded.",
+        metavar="FOLDER",
     )
     frost_pictures: FrostPictures | None = derived(None)
 

@@ -31,25 +31,49 @@ class Diffusion(Kind):
 
     # The defaults of steps, strength and guidance are those of DIDEX's scripts.
     control: Literal["depth", "controlnet-depth", "controlnet-seg", "controlnet-canny"] = option(
-        "depth", "What holds the scene in place."
+        "depth", "Hold the scene in place by its depth, its label or its edges."
     )
     model: str | None = option(
-        None, "Default: Stable Diffusion 2 depth, or 1.5 for a ControlNet.", metavar="ID_OR_FOLDER"
+        None,
+        "Paint with this hub model or folder. Default: Stable Diffusion 2 depth, or 1.5 for a ControlNet.",
+        metavar="ID_OR_FOLDER",
     )
-    controlnet: str | None = option(None, "Default: the published one for `control`.", metavar="ID_OR_FOLDER")
-    depth_model: str | None = option(None, "For controlnet-depth. Default: MiDaS DPT-Hybrid.", metavar="ID_OR_FOLDER")
-    steps: int = option(25, "The steps of DDIM's schedule, of which the share `strength` is run.", low=1, high=999)
-    strength: float = option(0.9, "How much of the image is replaced by noise.", low=0, high=1)
-    guidance: float = option(9.0, "The scale of classifier-free guidance. 1 turns it off.", low=1)
+    controlnet: str | None = option(
+        None,
+        "Use this ControlNet, from the hub or a folder. Default: the published one for `control`.",
+        metavar="ID_OR_FOLDER",
+    )
+    depth_model: str | None = option(
+        None,
+        "Estimate the depth for controlnet-depth with this model. Default: MiDaS DPT-Hybrid.",
+        metavar="ID_OR_FOLDER",
+    )
+    steps: int = option(
+        25, "Divide the denoising into this many steps, of which the share `strength` is run.", low=1, high=999
+    )
+    strength: float = option(
+        0.9, "Replace this much of the image by noise, from 0 to 1, before it is repainted.", low=0, high=1
+    )
+    guidance: float = option(
+        9.0, "Follow the prompt this strongly, by classifier-free guidance. 1 turns that off.", low=1
+    )
     scale: float | None = option(
-        None, "Work at this size. Default: 0.5 above 1,500 pixels wide, else 1.", low=0.01, high=8
+        None,
+        "Work at this many times the image's size. Default: 0.5 above 1,500 pixels wide, else 1.",
+        low=0.01,
+        high=8,
     )
-    locations: Literal["base", "extended"] = option("base", "Europe and Germany, or also the USA, China and India.")
+    locations: Literal["base", "extended"] = option(
+        "base",
+        "Name these places in the prompts. base has Europe and Germany, and extended adds the USA, China and India.",
+    )
     conditions: bool = option(False, "End each prompt with a kind of weather, light or season.")
     rare_class: bool = option(True, "Add the class that has been named least to each prompt.")
-    words: str | None = option(None, "Your own word lists, as TOML.", metavar="FILE")
+    words: str | None = option(None, "Take the prompts' words from this TOML file.", metavar="FILE")
     keep_labels: bool = option(False, "Keep the source's labels, although objects may move or vanish.")
-    compile: bool | None = option(None, "Use torch.compile. Default: on a GPU, from 500 images each.")
+    compile: bool | None = option(
+        None, "Speed the model up with torch.compile. By default, a GPU does so if it has 500 images or more to make."
+    )
 
     models: "Models | None" = derived(None)
     vocabulary: Words = derived(Words())

@@ -34,14 +34,31 @@ class EED(Kind):
     name = "eed"
     worker_memory = 2 << 30
 
-    preset: Literal["mild", "strong"] = option("mild", "Sets `kappa`, `kernel_size` and `sigma` as in the paper.")
-    kappa: float | None = option(None, "The contrast above which edges stay: 1/15 if mild, 1/10 if strong.", low=1e-6)
-    kernel_size: int | None = option(
-        None, "The Gaussian's odd width in pixels: 5 if mild, 9 if strong.", low=1, high=51
+    preset: Literal["mild", "strong"] = option(
+        "mild", "Set `kappa`, `kernel_size` and `sigma` as the Voronoi paper does under this name."
     )
-    sigma: float | None = option(None, "The Gaussian's deviation in pixels: 2.236 if mild, 3 if strong.", low=1e-6)
-    steps: int = option(5792, "The diffusion time, in the paper's steps of 0.2.", low=0, high=10_000_000)
-    solver: Literal["fast", "explicit"] = option("fast", "fast reaches the same time in a fifth of the steps.")
+    kappa: float | None = option(
+        None, "Keep edges whose contrast is above this. Default: 1/15 if mild, 1/10 if strong.", low=1e-6
+    )
+    kernel_size: int | None = option(
+        None,
+        "Look for edges after a Gaussian blur of this odd width, in pixels. Default: 5 if mild, 9 if strong.",
+        low=1,
+        high=51,
+    )
+    sigma: float | None = option(
+        None,
+        "Look for edges after a Gaussian blur of this deviation, in pixels. Default: 2.236 if mild, 3 if strong.",
+        low=1e-6,
+    )
+    steps: int = option(
+        5792, "Smooth for this many time steps of 0.2. More steps remove more texture.", low=0, high=10_000_000
+    )
+    solver: Literal["fast", "explicit"] = option(
+        "fast",
+        "Solve the diffusion in this way. explicit takes every step, and fast reaches the same time in a fifth as "
+        "many.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,7 +19,7 @@ class Shuffle(Kind):
     worker_memory = 1 << 30
     seconds_per_megapixel = 0.03
 
-    n: int = option(128, "Cells per image.", low=1, high=100_000)
+    n: int = option(128, "Divide each image into this many cells.", low=1, high=100_000)
 
     @property
     def variant(self) -> str:

@@ -30,19 +30,31 @@ class Voronoi(Kind):
 
     name = "voronoi"
 
-    n: int = option(16, "Cells per image.", low=1, high=100_000)
-    p: float = option(1.0, "The chance that a cell is stylized.", low=0, high=1)
-    styles: str | None = option(None, "A folder of paintings. Default: the built-in styles.", metavar="FOLDER")
+    n: int = option(16, "Divide each image into this many cells.", low=1, high=100_000)
+    p: float = option(1.0, "Stylize each cell with this chance, and leave it as it is otherwise.", low=0, high=1)
+    styles: str | None = option(
+        None, "Take the styles from this folder of paintings. Default: the built-in styles.", metavar="FOLDER"
+    )
     stylizer: str | None = option(
         None,
-        "The paper's model (default with `styles`), the built-in one (default without), or your own.",
+        "Stylize with the Voronoi paper's network, the small built-in one, or your own. Default: vgg19 with "
+        "`styles`, and compact without.",
         metavar="vgg19|compact|PATH",
     )
-    alpha: float = option(1.0, "The strength of the style.", low=0, high=1)
-    style_size: int = option(_STYLE_SIZE, "Paintings' shorter side; 0 keeps their size.", low=0, high=4096)
-    scale: int = option(1, "Stylize at this many times the size, then scale back.", low=1, high=8)
+    alpha: float = option(1.0, "Apply each style at this strength, from 0 to 1.", low=0, high=1)
+    style_size: int = option(
+        _STYLE_SIZE, "Scale each painting's shorter side to this many pixels. 0 keeps its size.", low=0, high=4096
+    )
+    scale: int = option(
+        1,
+        "Stylize at this many times the image's size, and scale back. It keeps small objects from dissolving.",
+        low=1,
+        high=8,
+    )
     precision: Literal["float32", "mixed"] | None = option(
-        None, "mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, float32 on a CPU."
+        None,
+        "Compute in this precision. mixed uses 16 bits where the hardware is fast at them. Default: mixed on a GPU, "
+        "float32 on a CPU.",
     )
 
     weights: "Weights | None" = derived(None)
