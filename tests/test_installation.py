@@ -54,7 +54,7 @@ def test_a_command_that_lacks_its_extra_says_so_before_any_work(command, extra, 
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name in EXTRAS[extra] else find_spec(name))
     ran = run(*command.split())
-    assert (ran.status, f'pip install ".[{extra}]"' in ran.err) == (2, True), ran.err
+    assert (ran.status, f'pip install "dataforge-vision[{extra}]"' in ran.err) == (2, True), ran.err
     assert not Path("out").exists()
 
 
@@ -104,10 +104,17 @@ def test_editors_are_shown_todays_options():
     assert keywords.FILE.read_text() == keywords.source(), "run python -m scripts.assets.keywords"
 
 
-def test_a_short_job_of_a_light_kind_starts_no_ray(monkeypatch):
+@pytest.mark.parametrize(
+    "kind", [dataforge.Shuffle(), dataforge.Voronoi(), dataforge.EED(steps=8), dataforge.Corrupt(corruption="noise")]
+)
+def test_only_a_long_job_starts_ray(monkeypatch, kind):
     monkeypatch.setattr(start, "start_pool", lambda *_: pytest.fail("Ray was started"))
-    generate("shuffle", workers=None)
-    assert len(read()) == 12
-    monkeypatch.setattr(dataforge.Shuffle, "seconds_per_megapixel", 10)
+    assert {result.samples for result in generate(kind, resize=32, workers=None)} == {12}
     with pytest.raises(pytest.fail.Exception):
-        generate("shuffle", output="long", workers=None)
+        generate(kind, output="long", resize=5000, workers=None)
+
+
+def test_the_rest_of_a_long_job_has_as_many_threads_as_its_start(monkeypatch):
+    monkeypatch.setattr(start, "start_pool", lambda *_: pytest.fail("Ray was started"))
+    with pytest.raises(pytest.fail.Exception):
+        generate("eed", part="0/12", workers=None)

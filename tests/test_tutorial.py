@@ -11,7 +11,7 @@ from tests.helpers import photo, run, save
 
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
 # The same steps on fewer pixels.
-SMALLER = {"256": "64", "192": "48", "EPOCHS = 20": "EPOCHS = 1"}
+SMALLER = {"256": "64", "192": "48", "STEPS = 500": "STEPS = 1"}
 
 
 def blocks(language):

@@ -9,6 +9,7 @@
 Without `--input`, the built-in sample is enlarged to the size of a Cityscapes frame.
 """
 
+import functools
 import importlib.util
 import io
 import multiprocessing
@@ -105,9 +106,10 @@ def command(
     options += ["--frost", str(frost_folder())]
     with workspace() as folder:
         tiny = make_input(folder / "tiny", None, cores, [Size(32, 32)])
-        start_up = min(time_generate(*options, *tiny).seconds for _ in range(2))  # the first may compile kernels
+        timed = functools.partial(time_generate, *options, uses_gpu=device != "cpu")
+        start_up = min(timed(*tiny).seconds for _ in range(2))  # the first may compile kernels
         make_input(folder, input, images, [parse_size(size)])  # its labels are left out, as the package has none
-        whole = time_generate(*options, "--input", folder / "images", "--shard-size", shard_size)
+        whole = timed("--input", folder / "images", "--shard-size", shard_size)
         each, steady = whole.seconds / images, (whole.seconds - start_up) / images
         print(
             f"{images} images of {size} on {cores} cores: {each:.3g} s each, or {steady:.3g} s without the start-up of "

@@ -22,6 +22,7 @@ from dataforge.datasets.profiles.cityscapes import CITYSCAPES
 from dataforge.imaging import png
 from dataforge.imaging.decode import decode_image, decode_label
 from dataforge.kinds.eed.settings import PRESETS
+from dataforge.kinds.registry import kind_named
 from dataforge.kinds.voronoi.weights import COMPACT, load_stylizer
 from dataforge.system.machine import usable_cores
 from dataforge.system.memory import tune_process
@@ -97,12 +98,8 @@ def main(
     tune_process()
     cores = usable_cores()
     words = {name: [f"--{key}={value}" for key, value in KINDS[name].options.items()] for name in kinds}
-    for name in {
-        "original",
-        "shuffle",
-    } & words.keys():  # or Ray would start for the long jobs, and not for the start-up
-        words[name].append(f"--workers={cores}")
-    start_up = {name: time_start_up(*words[name]) for name in kinds}
+    uses_gpu = {name: kind_named(KINDS[name].options["kind"]).uses_gpu for name in kinds}
+    start_up = {name: time_start_up(*words[name], uses_gpu=uses_gpu[name]) for name in kinds}
     for input_name in inputs:
         sizes, ending, most = INPUTS[input_name]
         with workspace() as folder:
@@ -119,7 +116,7 @@ def main(
                 case = KINDS[name]
                 count = min(most, cores * math.ceil(case.megapixels * 1e6 / pixels / cores)) * more
                 baseline = share * case.baseline(image, label) / (cores if case.one_core else 1) if baselines else None
-                whole = time_generate(*words[name], *data, "--limit", count)
+                whole = time_generate(*words[name], *data, "--limit", count, uses_gpu=uses_gpu[name])
                 report(f"  {name}", count, whole, start_up[name], baseline)
                 if apply and name != "corrupt" and share < 2:  # `apply` makes one variant, and `image` must be whole
                     each = seconds(partial(dataforge.apply, image=image, label=label, **case.options), 2)

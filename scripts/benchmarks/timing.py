@@ -18,6 +18,7 @@ from dataforge.core.size import Size
 from dataforge.datasets.opening import open_source
 from dataforge.datasets.options import InputOptions
 from dataforge.imaging.geometry import resize_image, resize_label
+from dataforge.system.gpus import usable_gpus
 from dataforge.system.machine import usable_cores
 
 
@@ -109,16 +110,18 @@ def time_process(words: Sequence[str]) -> Timing:
     return Timing(time.perf_counter() - began, peak)
 
 
-def time_generate(*options: object) -> Timing:
+def time_generate(*options: object, uses_gpu: bool = True) -> Timing:
+    """Always on Ray, which a short job would go without: its time less the start-up's would then be no rate."""
+    workers = (uses_gpu and usable_gpus("auto")) or usable_cores()
     with workspace() as folder:
-        return time_command("generate", *options, "--output", folder / "out")
+        return time_command("generate", *options, "--workers", workers, "--output", folder / "out")
 
 
-def time_start_up(*options: object) -> float:
+def time_start_up(*options: object, uses_gpu: bool = True) -> float:
     """The same command on a few tiny images. The better of two, since the first may compile kernels."""
     with workspace() as folder:
         tiny = make_input(folder, None, usable_cores(), [Size(16, 16)])
-        return min(time_generate(*options, *tiny).seconds for _ in range(2))
+        return min(time_generate(*options, *tiny, uses_gpu=uses_gpu).seconds for _ in range(2))
 
 
 def report(name: str, images: int, whole: Timing, start_up: float, baseline: float | None = None) -> float:

@@ -54,7 +54,7 @@ def watched(arguments):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_headline_command_is_private_and_webdataset_reads_it():
-    watched(HEADLINE)
+    watched([*HEADLINE, "--workers", "2"])  # on the sample alone, it would need no Ray
     tars = sorted(map(str, Path("dataforge-out/sample-train-voronoi-16-50").glob("*.tar")))
     samples = list(webdataset.WebDataset(tars, shardshuffle=False).decode("rgb8"))
     assert [sample["image.png"].shape for sample in samples] == [(384, 640, 3)] * 12

@@ -104,3 +104,10 @@ def test_the_page_needs_nothing_else_and_names_stay_text(charts):
         r"{[}\_\$\textbackslash{}input\{x\}\textasciicircum{}\$ 100\% a{-}-b 模型 & "
         r"=\textless{}script\textgreater{}\$a\_\$ \& \{\{7*7\}\} & $"
     ) in Path("report/tables/summary.tex").read_text()
+
+
+def test_a_model_that_predicts_one_class_is_not_passed_off_as_robust():
+    three_class_set()
+    assert not evaluate(model=THREE)["notes"]
+    (note,) = evaluate(model="tests.support.factories:always_the_first")["notes"]
+    assert "predicts only" in note

@@ -35,3 +35,9 @@ class Pooling(torch.nn.Module):
         coarse = torch.nn.functional.avg_pool2d(image, self.factor)
         restored = torch.nn.functional.interpolate(coarse, scale_factor=self.factor)
         return self.classify(restored + image if self.skip else 20 * restored)
+
+
+def always_the_first():
+    network = colours(3)
+    network.bias.data[0] = 1000
+    return network

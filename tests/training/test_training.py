@@ -261,3 +261,15 @@ def test_a_state_of_the_first_release_resumes_under_todays_names():
     objective = mock.Mock()
     assert run.restore({"objective": objective}) == 3
     objective.load_state_dict.assert_called_once_with({"loss_network.scales.0": 1})
+
+
+def test_another_optimiser_brings_its_own_rate(small_sets):
+    def of(model, **options):
+        options = TrainOptions(data="x", output="y", model=model, **options)
+        chosen = hyperparameters.supervised_hyperparameters(options, [ShardSet(small_sets())])
+        return chosen.optimizer, chosen.lr
+
+    assert of("deeplabv3plus-r18", optimizer="adamw") == ("adamw", 5e-4)
+    assert of("deeplabv3plus-r18", optimizer="adamw", lr=0.002) == ("adamw", 0.002)
+    assert of("segformer-b0", optimizer="sgd") == ("sgd", 0.01)
+    assert of("segformer-b0", optimizer="adamw") == of("segformer-b0")

@@ -12,7 +12,7 @@ from dataforge.core.errors import DataforgeError
 from dataforge.core.wording import counted
 
 
-def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print the same facts as JSON.")] = False) -> None:
     """Check this installation and its GPUs, and say what to install. Paste the output into a bug report."""
     from dataforge.inspection.doctor import diagnose
 

@@ -95,8 +95,9 @@ def _is_short(job: Job, tasks: list[Task]) -> bool:
     """Whether Ray would cost more than it gives. One sample gains neither parallelism nor isolation from it."""
     if job.samples == 1:
         return True
-    images = sum(task.images for task in tasks)
-    megapixels = images * max(math.prod(job.dataset.size) / 1e6, _LEAST_MEGAPIXELS)
+    # Floats are rounded by the number of threads, so for those kinds a resume must choose as the whole job did.
+    samples = job.samples if job.kind.uses_gpu else sum(len(task.records) for task in tasks)
+    megapixels = samples * max(math.prod(job.dataset.size) / 1e6, _LEAST_MEGAPIXELS)
     cost = job.kind.seconds_per_megapixel
     return cost is not None and cost * megapixels < _SHORT_JOB_SECONDS
 

@@ -46,7 +46,7 @@ class _Rendered(NamedTuple):
 
 
 class Worker:
-    """One device's expected_samples of a job. Several threads may each `make` a shard at once."""
+    """One device's share of a job. Several threads may each `make` a shard at once."""
 
     def __init__(self, job: Job, device: str, threads: int, expected_samples: int) -> None:
         self._job = job

@@ -18,6 +18,7 @@ from dataforge.settings import REQUIRED
 from dataforge.system.extras import EXTRAS, how_to_install, missing_modules
 from dataforge.system.gpus import cupy_problem, dotted, find_gpus, installed_cupy, nvidia_driver
 from dataforge.system.machine import usable_cores, usable_memory
+from dataforge.system.messages import notices_hidden
 from dataforge.system.plugins import plugin_names
 
 _LIBRARIES = ("torch", "torchvision", "numpy", "numba", "ray", "pillow", "diffusers", "transformers")
@@ -33,7 +34,8 @@ def diagnose() -> dict[str, Any]:
     if gpus.usable and (problem := cupy_problem()):
         advice.append(f"On a GPU, `kind='eed'` needs CuPy. {problem}")
     devices = ["cpu", *(f"cuda:{index}" for index in range(gpus.usable))]
-    checks = [check for name in kind_names() for check in _checks_of(name, devices)]
+    with notices_hidden():  # a kind's notices are advice on a job, and this is none
+        checks = [check for name in kind_names() for check in _checks_of(name, devices)]
     for extra in ("diffusion", "train"):
         if missing_modules(extra):
             advice.append(f"The extra '{extra}' is not installed. {how_to_install(extra)}")

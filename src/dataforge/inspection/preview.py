@@ -17,14 +17,17 @@ from dataforge.datasets.options import InputOptions
 from dataforge.imaging.labels import pixels_per_id
 from dataforge.inspection.picture_file import PictureFile
 from dataforge.shards.reader import REMEDY, ShardSet
+from dataforge.system.machine import usable_cores
 from dataforge.system.messages import log
 from dataforge.system.progress import Progress
+from dataforge.system.threads import map_ahead
 
 _PANEL = 400  # a panel's longer side
 _GAP = 6
 _CAPTION = 20  # the height of a line of text
 _SWATCH = 14
 _SHEET_WIDTH = 2500
+_MOST_DECODERS = 4  # each holds a whole image
 _IGNORE_DOTS = (255, 255, 255)  # on black, so that "ignore" differs from a black class
 
 
@@ -60,8 +63,9 @@ def write_preview(options: InputOptions, output: Path, count: int, overwrite: bo
 
 def _of_sets(locations: list[str], count: int) -> Iterator[_Shown]:
     for shards in map(ShardSet, locations):
-        for index in range(min(count if len(locations) == 1 else 1, len(shards))):
-            sample = shards.sample(index).replace(drawn=shards.meta(index))
+        indices = range(min(count if len(locations) == 1 else 1, len(shards)))
+        for index, stored in zip(indices, map_ahead(shards.sample, indices, min(usable_cores(), _MOST_DECODERS))):
+            sample = stored.replace(drawn=shards.meta(index))
             name = shards.locate(index)[1].source if len(locations) == 1 else shards.manifest.name
             yield _Shown(sample, shards.manifest.classes, f"{name}  {sample.drawn.get('prompt', '')}")
 
@@ -93,7 +97,7 @@ def _strip(shown: _Shown) -> Image.Image:
     height, width = sample.image.shape[:2]
     zoom = _PANEL / max(width, height)
     size = max(1, round(width * zoom)), max(1, round(height * zoom))
-    panels = [Image.fromarray(sample.image).resize(size, Image.Resampling.LANCZOS)]
+    panels = [Image.fromarray(sample.image).resize(size, Image.Resampling.LANCZOS, reducing_gap=2)]
     if sample.label is not None:
         panels.append(_painted(np.array(Image.fromarray(sample.label).resize(size, Image.Resampling.NEAREST)), classes))
     if sample.target is not None:

@@ -103,8 +103,11 @@ class Kind(Settings):
     name: ClassVar[str]
     uses_gpu: ClassVar[bool] = True
     worker_memory: ClassVar[int] = 3 << 30  # bytes that a CPU worker may need
-    # Roughly, on one core, with decoding and encoding. A job that this shows to be short is done without Ray.
-    seconds_per_megapixel: ClassVar[float | None] = None
+
+    @property
+    def seconds_per_megapixel(self) -> float | None:
+        """Roughly, on one core, with decoding and encoding. A job that this shows to be short is done without Ray."""
+        return None
 
     @property
     def variant(self) -> str:

@@ -19,8 +19,8 @@ def missing_modules(extra: str) -> list[str]:
 
 
 def how_to_install(extra: str) -> str:
-    """The remedy for a missing extra, to end a message."""
-    return f'In dataforge\'s folder, run: pip install ".[{extra}]"'
+    """The remedy for a missing extra, to end a message. pip keeps the installed dataforge, wherever it came from."""
+    return f'Run: pip install "dataforge-vision[{extra}]"'
 
 
 def require_extra(extra: str, needed_by: str) -> None:

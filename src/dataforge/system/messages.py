@@ -60,3 +60,14 @@ def messages_shown(quiet: bool) -> Iterator[None]:
         if not log.hasHandlers():
             stack.enter_context(handled_by(logging.NullHandler() if quiet else StandardError()))
         yield
+
+
+@contextlib.contextmanager
+def notices_hidden() -> Iterator[None]:
+    """Meanwhile, only warnings and errors are logged."""
+    level = log.level
+    log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

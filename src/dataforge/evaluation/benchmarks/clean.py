@@ -39,10 +39,16 @@ class CleanScores(Scores):
         return [Breakdown(PER_CLASS, "IoU per class", {"": self.iou})]
 
     def notes(self, result: Result) -> list[str]:
-        if not self.unscored_classes:
-            return []
-        count = len(self.iou) - len(self.unscored_classes)
-        return [f"{result.name} is scored on {count} classes, without {', '.join(self.unscored_classes)}."]
+        notes = []
+        if self.unscored_classes:
+            count = len(self.iou) - len(self.unscored_classes)
+            notes.append(f"{result.name} is scored on {count} classes, without {', '.join(self.unscored_classes)}.")
+        predicted = [id for id, pixels in enumerate(zip(*self.confusion)) if any(pixels)]
+        labelled = [id for id, pixels in enumerate(self.confusion) if any(pixels)]
+        if len(predicted) == 1 < len(labelled) and predicted[0] < len(self.confusion):
+            name = result.data.class_of(predicted[0]).name
+            notes.append(f"{result.name} predicts only {name}, whatever it sees, so it has no robustness to measure.")
+        return notes
 
 
 class Clean(Benchmark):

@@ -124,6 +124,10 @@ class Corrupt(Kind):
             return self.table.variant_name(*first)
         return self.name if self.suite == DEFAULT_SUITE else self.suite
 
+    @property
+    def seconds_per_megapixel(self) -> float:
+        return 0.035 * len(self.pairs())
+
     def variants(self) -> list[Self]:
         variants = []
         for name, level in self.pairs():

@@ -72,6 +72,10 @@ class EED(Kind):
         return PRESETS[self.preset]._replace(**given)
 
     @property
+    def seconds_per_megapixel(self) -> float:
+        return 0.03 + self.steps * (0.0012 if self.solver == "fast" else 0.006)
+
+    @property
     def _preset(self) -> str:
         return next((name for name, preset in PRESETS.items() if preset == self.parameters), "custom")
 

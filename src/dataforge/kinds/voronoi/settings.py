@@ -68,6 +68,10 @@ class Voronoi(Kind):
     def _model(self) -> str:
         return self.stylizer or ("vgg19" if self.styles else "compact")
 
+    @property
+    def seconds_per_megapixel(self) -> float:
+        return (0.4 if self._model == "compact" else 4) * self.scale**2
+
     def fetch(self) -> None:
         from dataforge.kinds.voronoi.weights import find_weights
 
@@ -87,11 +91,8 @@ class Voronoi(Kind):
             log.info(
                 "Using the built-in compact stylizer and styles. For the paper's model, give `styles` some paintings."
             )
-        if (
-            dataset.labelled
-            and self.scale == 1
-            and (scale := min(8, round(_CITYSCAPES_HEIGHT / min(dataset.size)))) > 1
-        ):
+        scale = min(8, round(_CITYSCAPES_HEIGHT / min(dataset.size)))
+        if dataset.labelled and self.scale == 1 and scale > 1:
             log.info(
                 f"At {dataset.size}, small objects such as people and signs dissolve in the brush strokes. "
                 f"`scale={scale}` would keep them, in about {scale**2} times the time."

@@ -27,7 +27,7 @@ class Status(NamedTuple):
 
 @functools.cache
 def code_version() -> str:
-    """The version, and a hash of the code: installs from two commits may expected_samples a version."""
+    """The version, and a hash of the code: installs from two commits may share a version."""
     roots = Path(version.__file__).parents[1], Path(dataforge_kernels.__file__).parent
     files = [path for root in roots for path in sorted(root.rglob("*")) if path.suffix in (".py", ".cu")]
     return f"{version.__version__} ({digest([file_digest(path) for path in files])[:8]})"
