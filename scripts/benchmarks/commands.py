@@ -102,7 +102,7 @@ def modelling(folder: Path, shards: Path) -> None:
     both_ways("train", "train", "train", lambda: step_seconds(run) * STEPS, data=shards, output=run, **recipe)
     count = min(len(data), max(1, SCORED_PIXELS // data.label(0).size))
     dataforge.generate("original", shards, few, limit=count, workers=0, quiet=True)
-    scoring = {"model": run, "data": few, "window": "512x512", "stride": "512x512", "output": folder / "report"}
+    scoring = {"model": run, "data": few, "window": "512x512", "stride": "512x512", "output": folder / "scores"}
     both_ways(f"eval --model, {count} images", "eval", "evaluate", lambda: forward_seconds(run, few), **scoring)
 
 
