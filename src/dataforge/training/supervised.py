@@ -64,6 +64,7 @@ class Supervised(Objective):
         )
         self.source = LabelledCrops(setup.sets, self.hyperparameters.augmentation, setup.seed, weights=setup.weights)
         self.samples = JoinedSamples(self.source)
+        self.is_replayable = not segmenter.architecture.two_resolutions  # whose window of detail moves
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         return self.hyperparameters.make_optimizer(self.student)
@@ -72,16 +73,14 @@ class Supervised(Objective):
         return self.hyperparameters.rate_factor(step)
 
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
-        image, label = self.source_batch(batch, random)
-        terms, _ = self.segmenter.training_terms(image, random)
-        yield {"source": cross_entropy(terms, label)}
+        terms, _ = self.segmenter.training_terms(batch["image"].float(), random)
+        yield {"source": cross_entropy(terms, batch["label"])}
 
-    def source_batch(self, batch: Batch, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """The labelled crops as the network gets them: float N x 3 x H x W grey levels, and uint8 N x H x W."""
-        image, label = batch["image"], batch["label"]
-        if self.setup.twins:
-            image, label = self.setup.twins(image, label, random)
-        return image.float(), label
+    def prepared(self, batch: Batch, random: np.random.Generator) -> Batch:
+        if not self.setup.twins:
+            return batch
+        image, label = self.setup.twins(batch["image"], batch["label"], random)
+        return batch | {"image": image, "label": label}
 
     def export(self, step: int) -> bytes:
         return checkpoint.model_file(self.segmenter, self._card(step))
