@@ -78,8 +78,8 @@ class Resume:
         for variant, output in self.plan.job.outputs.items():
             name = output.shard_name(shard)
             found = self._existing(shard, output)
-            if found:
-                existing.append(found)
+            if found:  # without its receipt, since those of a million samples would take a gigabyte
+                existing.append(found._replace(comparison=found.comparison._replace(receipt=None)))
             in_place = found is not None and self._is_whole(output.store, name, found.comparison.receipt)
             if not in_place and not self._is_staged(shard, output):
                 lacking.append(variant)
