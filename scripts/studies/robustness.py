@@ -1,101 +1,108 @@
-"""Does Voronoi stylization make a model more robust? Trains on CamVid with and without it, and scores each model.
+"""Does Voronoi stylization make a model more robust?
 
-Uses only dataforge's commands, so running it again resumes.
+For each seed, a model learns CamVid's clean frames. It then goes on in two ways for as many steps: on a mix with
+stylized frames and, as the control, on the clean ones alone. Running it again resumes.
 
-    python -m scripts.studies.robustness CAMVID OUTPUT
+    python -m scripts.studies.robustness CAMVID OUTPUT [--jobs 2]
 """
 
 import json
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
-from matplotlib.figure import Figure
 
-from dataforge.imaging import png
-from dataforge.imaging.decode import decode_image
-from dataforge.system.listing import list_files
 from scripts.benchmarks.timing import run_command
+
+ARMS = ("control", "voronoi")
+CELLS = 4
+LIKE_PALE_STYLES = ("contrast", "noise-low-contrast", "fog")
+
+Command = Sequence[object]
 
 
 def main(
     camvid: Path,
     output: Path,
-    p: Annotated[
-        list[float], typer.Option(default_factory=lambda: [0.5, 1], help="A model each, beside the original.")
-    ],
-    steps: int = 8000,
-    side: Annotated[int, typer.Option(help="The frames' height: 360 as filmed.")] = 360,
-    scale: int = 2,
-    copies: Annotated[int, typer.Option(help="Stylizations of each frame, since CamVid has few frames.")] = 3,
-    test_frames: int = 80,
-    model: str = "deeplabv3plus-r18",
-    pretrained: bool = False,
-    fade: Annotated[
-        Path | None, typer.Option(help="Paintings to fade, and use instead of the built-in styles.")
-    ] = None,
-    stylizer_options: str = "",
+    scale: Annotated[list[int], typer.Option(default_factory=lambda: [4, 2], help="Stylize at each of these.")],
+    side: Annotated[int, typer.Option(help="The frames' height: 360 as filmed.")] = 180,
+    copies: Annotated[int, typer.Option(help="Stylizations at each scale, since CamVid has few frames.")] = 2,
+    share: Annotated[float, typer.Option(help="Of the crops, that are stylized.")] = 0.4,
+    first_steps: int = 1000,
+    steps: int = 3000,
+    seeds: int = 2,
+    split: Annotated[str, typer.Option(help="To score on. Choose settings on val.")] = "test",
+    frost: Annotated[Path | None, typer.Option(help="The pictures of frost, if they are not to be downloaded.")] = None,
+    jobs: Annotated[int, typer.Option(help="Commands to run at once.")] = 1,
 ) -> None:
-    def generate(name: str, split: str, *options: object) -> Path:
-        run_command(
-            "generate", "--input", camvid, "--split", split, "--resize", side, "--output", output / name, *options
-        )
-        return output / name
+    def run_all(commands: Iterable[Command]) -> None:
+        with ThreadPoolExecutor(jobs) as pool:
+            list(pool.map(lambda command: run_command(*command), commands))
+
+    def generate(folder: Path, *options: object) -> Command:
+        return "generate", "--input", camvid, "--resize", side, "--workers", 0, "--output", folder, *options
 
     # Four such windows cover a frame.
     crop, stride = (f"{side * 4 * fifteenths // 45}x{side * fifteenths // 15}" for fifteenths in (8, 7))
-    styles = stylizer_options.split()
-    if fade:
-        styles += ["--stylizer", "compact", "--style-size", "0", "--styles", str(faded(fade, output / "faded"))]
-    training_sets = {"original": [generate("train-original-0", "train", "--kind", "original")]}
-    for chance in p:
-        name = f"voronoi-p{chance:g}"
-        voronoi = ["--kind", "voronoi", "--n", 16, "--p", chance, "--scale", scale, *styles]
-        training_sets[name] = [
-            generate(f"train-{name}-{seed}", "train", *voronoi, "--seed", seed) for seed in range(copies)
-        ]
-    val = generate("val", "val", "--kind", "original", "--limit", 32)
-    for name, sets in training_sets.items():
-        run_command(
-            *("train", *(f"--data={data}" for data in sets), "--val", val, "--output", output / name),
-            *("--model", model, "--steps", steps, "--batch-size", 4, "--crop", crop, "--lr", 0.03),
-            "--pretrained" if pretrained else "--no-pretrained",
+
+    def train(run: str, seed: int, *options: object) -> Command:
+        common = "--optimizer", "adamw", "--batch-size", 8, "--crop", crop, "--seed", seed
+        return "train", *common, "--output", output / f"{run}-{seed}", *options
+
+    def score(arm: str, seed: int) -> Command:
+        return (
+            *("eval", "--model", output / f"{arm}-{seed}", "--name", arm, "--data", output / split),
+            *("--corruptions", "--suite", "geirhos", "--suite", "imagenet-c", *(["--frost", frost] if frost else [])),
+            *("--precision", "mixed", "--window", crop, "--stride", stride),
+            *("--output", output / f"{split}-{arm}-{seed}"),
         )
-    run_command(
-        *("eval", *(f"--model={output / name}" for name in training_sets), "--output", output / "report"),
-        *("--corruptions", "--fgsm", "--precision", "mixed", "--window", crop, "--stride", stride),
-        *("--data", generate("test", "test", "--limit", test_frames, "--kind", "original")),
-        *("--shape", generate("test-eed", "test", "--limit", test_frames, "--kind", "eed")),
-        *("--texture", generate("test-shuffle", "test", "--limit", test_frames, "--kind", "shuffle", "--n", 32)),
+
+    clean, voronoi = output / "train", ("--kind", "voronoi", "--split", "train", "--n", CELLS, "--precision", "mixed")
+    stylized = {
+        output / f"voronoi-scale{one}-seed{seed}": ("--scale", one, "--seed", seed)
+        for seed, one in enumerate(scale * copies)
+    }
+    run_all(
+        [generate(output / name, "--kind", "original", "--split", name) for name in ("train", split)]
+        + [generate(folder, *voronoi, *options) for folder, options in stylized.items()]
     )
-    draw(json.loads((output / "report/report.json").read_text())["results"], output / "study.png")
+
+    first = "--data", clean, "--model", "deeplabv3plus-r18", "--pretrained", "--steps", first_steps
+    run_all(train("first", seed, *first) for seed in range(seeds))
+    weights = {clean: 1 - share} | dict.fromkeys(stylized, share / len(stylized))
+    mix = [word for folder, weight in weights.items() for word in ("--data", folder, "--weight", weight)]
+    data = {"control": ["--data", clean], "voronoi": mix}
+    runs = [(arm, seed) for seed in range(seeds) for arm in ARMS]
+    second = "--freeze-batch-norm", "--steps", steps
+    run_all(train(arm, seed, *data[arm], *second, "--init", output / f"first-{seed}") for arm, seed in runs)
+
+    run_all(score(*run) for run in runs)
+    report = output / f"{split}-report"
+    run_command("eval", *(f"--join={output}/{split}-{arm}-{seed}" for arm, seed in runs), "--output", report)
+    print_table(json.loads((report / "report.json").read_text())["results"])
 
 
-def faded(paintings: Path, folder: Path) -> Path:
-    """Each painting, drawn towards its own mean colour. What is left of its contrast is log-uniform in 0.05..1."""
-    folder.mkdir(parents=True, exist_ok=True)
-    random = np.random.default_rng(0)
-    for number, name in enumerate(list_files(paintings)):
-        pixels = decode_image((paintings / name).read_bytes()).pixels
-        mean = pixels.mean((0, 1))
-        pixels = mean + 0.05 ** random.random() * (pixels - mean)
-        (folder / f"{number}.png").write_bytes(png.encode(pixels.round().astype(np.uint8)))
-    return folder
+def print_table(results: list[dict[str, Any]]) -> None:
+    """Each score of each run, and the ratio of the arms' means."""
+    control, voronoi = ([scores_of(result) for result in results if result["name"] == arm] for arm in ARMS)
+    print("| mIoU | control | with Voronoi | ratio |\n|---|---|---|---|")
+    for name in control[0]:
+        without, with_voronoi = ([scores[name] for scores in arm] for arm in (control, voronoi))
+        cells = (", ".join(f"{score:.1f}" for score in arm) for arm in (without, with_voronoi))
+        print(f"| {name} | {' | '.join(cells)} | {np.mean(with_voronoi) / np.mean(without):.2f}x |")
 
 
-def draw(results: list[dict], path: Path) -> None:
-    figure = Figure((10, 5), dpi=100, layout="constrained")
-    panels = figure.subplots(2, 3, sharey=True)
-    for result in results:
-        for axes, (corruption, curve) in zip(panels.flat, result["corrupted_miou_by_level"].items()):
-            axes.plot(list(curve), list(curve.values()), "o-", markersize=3, label=Path(result["model"]).name)
-            axes.set(title=corruption, ylim=(0, 1.1 * max(one["miou"] for one in results)))
-            axes.grid(alpha=0.25)
-    panels[0, 0].legend(title="trained on")
-    figure.supxlabel("level")
-    figure.supylabel("mIoU")
-    figure.savefig(path)
+def scores_of(result: dict[str, Any]) -> dict[str, float]:
+    scores = {"clean": result["miou"]}
+    for suite, found in result["suites"].items():
+        each = found["miou_by_corruption"]
+        unlike = [miou for name, miou in each.items() if name not in LIKE_PALE_STYLES]
+        scores |= {suite: np.mean(list(each.values())), f"{suite} without contrast and fog": np.mean(unlike)}
+        scores |= {f"{suite}: {name}": miou for name, miou in each.items()}
+    return scores
 
 
 if __name__ == "__main__":

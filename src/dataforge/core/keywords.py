@@ -254,6 +254,8 @@ class TrainKeywords(TypedDict, total=False):
     that is drawn by these weights."""
     init: Text | None
     """Start from the weights of this run, or of its model's file."""
+    freeze_batch_norm: bool
+    """Keep BatchNorm's statistics as they are in `init`. That steadies training on a mix with twins."""
     augment: Literal["voronoi", "shuffle", "corrupt", "eed"] | None
     """Make a fresh twin of some crops at every step. The kind's own options are then taken too."""
     augment_share: float | None

@@ -87,6 +87,9 @@ class TrainOptions(LoopOptions):
         low=0,
     )
     init: str | None = option(None, "Start from the weights of this run, or of its model's file.", metavar="RUN")
+    freeze_batch_norm: bool = option(
+        False, "Keep BatchNorm's statistics as they are in `init`. That steadies training on a mix with twins."
+    )
     augment: Literal["voronoi", "shuffle", "corrupt", "eed"] | None = option(
         None, "Make a fresh twin of some crops at every step. The kind's own options are then taken too."
     )
@@ -107,6 +110,12 @@ class TrainOptions(LoopOptions):
             raise UsageError("`masking=True` needs `uda` and `target`.")
         if self.init and self.pretrained is not None:
             raise UsageError("`init` gives all the weights, so it cannot go with `pretrained`.")
+        if self.freeze_batch_norm and not self.init:
+            raise UsageError("`freeze_batch_norm=True` needs `init`, since a new head has no statistics to keep.")
+        if self.freeze_batch_norm and adapts:
+            raise UsageError(
+                "`freeze_batch_norm=True` cannot go with `target`: a teacher uses each batch's statistics."
+            )
         if self.augment_share is not None and not self.augment:
             raise UsageError("`augment_share` needs `augment`.")
 

@@ -58,6 +58,7 @@ def run_training(options: TrainOptions, augment_values: Mapping[str, Any], quiet
             "method": method and dataclasses.asdict(method),
             "pretrained": pretrained,
             "init": start and start.content,
+            "freeze_batch_norm": options.freeze_batch_norm or None,
             "weights": list(weights) or None,
             "augment": twins and twins.identity,
             "seed": options.seed,
@@ -69,7 +70,9 @@ def run_training(options: TrainOptions, augment_values: Mapping[str, Any], quiet
         segmenter = make_segmenter(architecture, pretrained and not run.resumes)
         if start:
             start.load_into(segmenter)
-        setup = Setup(hyperparameters, sets, val, classes, options.seed, compute, weights, twins)
+        setup = Setup(
+            hyperparameters, sets, val, classes, options.seed, compute, weights, twins, options.freeze_batch_norm
+        )
         if method and targets:
             imagenet = segmenter.backbone if method.feature_distance and pretrained else None
             if method.feature_distance and start:  # a resume finds these weights in its state

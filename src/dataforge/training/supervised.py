@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -48,6 +49,7 @@ class Setup:
     compute: Compute
     weights: Sequence[float] = ()  # of the `sets`, if they are variants of one
     twins: FreshTwins | None = None
+    freeze_batch_norm: bool = False
 
 
 class Supervised(Objective):
@@ -65,6 +67,13 @@ class Supervised(Objective):
         self.source = LabelledCrops(setup.sets, self.hyperparameters.augmentation, setup.seed, weights=setup.weights)
         self.samples = JoinedSamples(self.source)
         self.is_replayable = not segmenter.architecture.two_resolutions  # whose window of detail moves
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.segmenter.modules():
+            if self.setup.freeze_batch_norm and isinstance(module, nn.BatchNorm2d):
+                module.eval()  # its scale and shift are still learnt
+        return self
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         return self.hyperparameters.make_optimizer(self.student)
@@ -92,7 +101,7 @@ class Supervised(Objective):
         # Whole images have other shapes than crops, and are too few to repay compiling.
         with torch.compiler.set_stance("force_eager"):
             confusion = clean_confusion(predictor, self.setup.val, self.setup.compute)
-        self.segmenter.train()
+        self.train()
         return {"mIoU": confusion.miou(predictor.unscored)}
 
     def _card(self, step: int) -> checkpoint.ModelCard:
