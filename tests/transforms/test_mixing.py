@@ -80,9 +80,23 @@ def test_a_run_starts_from_another_and_sees_fresh_twins(small_sets, monkeypatch)
         train(small_sets(), "third", init="first", model="segformer-b1")
 
 
+def test_frozen_batch_norm_keeps_its_statistics_through_validation_and_still_learns(small_sets):
+    first = load_model(train(small_sets(), "first", model="deeplabv3plus-r18"))[0].state_dict()
+    options = {"init": "first", "steps": 2, "val": small_sets(split="val", limit=1)}
+    second = load_model(train(small_sets(), "second", **options, freeze_batch_norm=True))[0].state_dict()
+    statistics = [name for name in first if ".running_" in name]
+    assert statistics
+    assert all(first[name].equal(second[name]) for name in statistics)
+    assert not first["head.detail.1.bias"].equal(second["head.detail.1.bias"])
+    with pytest.raises(UsageError, match=r"(?s)other settings.*freeze_batch_norm"):
+        train(small_sets(), "second", **options)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ("--freeze-batch-norm", "--freeze-batch-norm needs --init"),
+        ("--freeze-batch-norm --init x --uda dacs --target x", "cannot go with --target"),
         ("--augment eed --n 4", "--n is an option of --augment voronoi or shuffle"),
         ("--augment voronoi --p 2", "--p must be at most 1"),
         ("--augment eed --augment-steps=-1", "--augment-steps must be at least 0"),
