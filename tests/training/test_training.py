@@ -24,7 +24,6 @@ from dataforge.training import colour
 from dataforge.training import hyperparameters as hyperparameters
 from dataforge.training.augmentation import Augmentation
 from dataforge.training.options import TrainOptions
-from dataforge.training.replay import Replayer
 from dataforge.training.run_folder import RunFolder
 from dataforge.training.samples import shuffled_index
 from dataforge.training.supervised import cross_entropy
@@ -112,20 +111,6 @@ def test_a_model_learns_from_mixed_sets_and_logs_it(small_sets, device):
     assert len(logs.Scalars("val/mIoU")) == 10
     assert logs.Scalars("val/mIoU")[-1].value > 20
     assert logs.Scalars("loss/source")[-1].value < logs.Scalars("loss/source")[0].value
-
-
-@pytest.mark.gpu
-@pytest.mark.real_gpu
-@pytest.mark.parametrize("model", ["deeplabv3plus-r18", "segformer-b0"])
-def test_replayed_steps_train_as_ordinary_ones_do(small_sets, monkeypatch, model):
-    options = {"model": model, "steps": 30, "batch_size": 4, "device": "cuda", "precision": "float32", "workers": 1}
-    options |= {"optimizer": "sgd", "lr": 1e-3, "augment": "shuffle"}
-    untrained = load_file(train(small_sets(), "untrained", **options | {"steps": 1, "lr": 1e-12}))
-    replayed = load_file(train(small_sets(), "replayed", **options))
-    monkeypatch.setattr(Replayer, "run", lambda self, work, inputs: work(inputs))
-    ordinary = load_file(train(small_sets(), "ordinary", **options))
-    name = "head.classifier.1.weight"
-    assert (replayed[name] - ordinary[name]).norm() < 0.1 * (untrained[name] - ordinary[name]).norm()
 
 
 @pytest.mark.parametrize("options", [{"model": "deeplabv3plus-r18"}, {"uda": "sepico"}, {"uda": "mic"}], ids=str)

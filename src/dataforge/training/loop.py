@@ -1,7 +1,6 @@
 """The training loop. All that is random follows from the seed and the step, so a resume is exact."""
 
 import abc
-import functools
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +16,6 @@ from dataforge.system.compute import Compute, average
 from dataforge.system.messages import log
 from dataforge.system.progress import Progress
 from dataforge.training.options import LoopOptions
-from dataforge.training.replay import Replayer
 from dataforge.training.run_folder import RunFolder
 
 Batch = dict[str, Tensor]
@@ -34,7 +32,6 @@ class Objective(nn.Module, abc.ABC):
     steps: int
     batch_size: int
     gradient_limit: float | None = None
-    is_replayable = False  # whether `losses` launches the same kernels at every step: see `Replayer`
     samples: Dataset[Batch]  # endless: sample number n is the same whenever it is asked for
 
     @abc.abstractmethod
@@ -44,10 +41,6 @@ class Objective(nn.Module, abc.ABC):
     @abc.abstractmethod
     def rate_factor(self, step: int) -> float:
         """Multiplies each group's initial learning rate."""
-
-    def prepared(self, batch: Batch, random: np.random.Generator) -> Batch:
-        """The batch, after any changes that are made on the device."""
-        return batch
 
     @abc.abstractmethod
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
@@ -86,7 +79,6 @@ def run_loop(objective: Objective, run: RunFolder, options: LoopOptions, compute
                 record(done, losses | {"lr": stepper.optimizer.param_groups[0]["lr"]})
                 detail = f"loss {sum(losses.values()):.3f}"
             if done * _VALIDATIONS // objective.steps > step * _VALIDATIONS // objective.steps:  # a tenth is complete
-                stepper.release_memory()
                 with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # these images vary in size
                     scores = objective.validate()
                 record(done, {f"val/{name}": score for name, score in scores.items()})
@@ -109,17 +101,15 @@ class _Stepper:
         self._initial_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._trained = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         self._recent_losses: dict[str, list[Tensor]] = {}
-        self._replayer = Replayer(compute.device) if compute.device.type == "cuda" and objective.is_replayable else None
 
     def step(self, batch: Batch, step: int, random: np.random.Generator) -> None:
         torch.manual_seed(int(random.integers(2**63)))  # for dropout
         for group, rate in zip(self.optimizer.param_groups, self._initial_rates):
             group["lr"] = rate * self._objective.rate_factor(step)
-        batch = self._objective.prepared(batch, random)
-        backpropagate = functools.partial(self._backpropagate, step=step, random=random)
-        losses = self._replayer.run(backpropagate, batch) if self._replayer else backpropagate(batch)
-        for name, loss in losses.items():
-            self._recent_losses.setdefault(name, []).append(loss)
+        for losses in _under_autocast(self._objective.losses(batch, step, random), self._compute):
+            self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+            for name, loss in losses.items():
+                self._recent_losses.setdefault(name, []).append(loss.detach())
         # By hand, because DistributedDataParallel expects one forward pass for each backward pass.
         average([parameter.grad for parameter in self._trained if parameter.grad is not None])
         if self._objective.gradient_limit:
@@ -127,21 +117,7 @@ class _Stepper:
             nn.utils.clip_grad_norm_(self._trained, self._objective.gradient_limit)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-
-    def release_memory(self) -> None:
-        """Frees what is kept from one step to the next, so that validation has the room."""
         self.optimizer.zero_grad()
-        if self._replayer:
-            self._replayer.forget()
-
-    def _backpropagate(self, batch: Batch, step: int, random: np.random.Generator) -> Losses:
-        """Replaces the gradients by those of `batch`. A replay writes them into the tensors that were made here."""
-        self.optimizer.zero_grad()
-        all_losses = {}
-        for losses in _under_autocast(self._objective.losses(batch, step, random), self._compute):
-            self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
-            all_losses |= {name: loss.detach() for name, loss in losses.items()}
-        return all_losses
 
     def mean_losses(self, done: int) -> dict[str, float]:
         """Each loss's mean since the last call. Raises `DataforgeError` if the run has diverged."""

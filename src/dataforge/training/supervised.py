@@ -66,7 +66,6 @@ class Supervised(Objective):
         )
         self.source = LabelledCrops(setup.sets, self.hyperparameters.augmentation, setup.seed, weights=setup.weights)
         self.samples = JoinedSamples(self.source)
-        self.is_replayable = not segmenter.architecture.two_resolutions  # whose window of detail moves
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -82,14 +81,16 @@ class Supervised(Objective):
         return self.hyperparameters.rate_factor(step)
 
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
-        terms, _ = self.segmenter.training_terms(batch["image"].float(), random)
-        yield {"source": cross_entropy(terms, batch["label"])}
+        image, label = self.source_batch(batch, random)
+        terms, _ = self.segmenter.training_terms(image, random)
+        yield {"source": cross_entropy(terms, label)}
 
-    def prepared(self, batch: Batch, random: np.random.Generator) -> Batch:
-        if not self.setup.twins:
-            return batch
-        image, label = self.setup.twins(batch["image"], batch["label"], random)
-        return batch | {"image": image, "label": label}
+    def source_batch(self, batch: Batch, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The labelled crops as the network gets them: float N x 3 x H x W grey levels, and uint8 N x H x W."""
+        image, label = batch["image"], batch["label"]
+        if self.setup.twins:
+            image, label = self.setup.twins(image, label, random)
+        return image.float(), label
 
     def export(self, step: int) -> bytes:
         return checkpoint.model_file(self.segmenter, self._card(step))

@@ -40,7 +40,7 @@ class Adaptation(Supervised):
     ) -> None:
         super().__init__(segmenter, setup)
         hyperparameters, classes, seed = setup.hyperparameters, setup.classes, setup.seed
-        self.method, self.is_replayable = method, False
+        self.method = method
         source = self.source
         if method.rare_classes:
             crop = hyperparameters.augmentation.crop
@@ -54,7 +54,7 @@ class Adaptation(Supervised):
         self.teacher = Teacher(self.student, method.ema_decay)
 
     def losses(self, batch: Batch, step: int, random: np.random.Generator) -> Iterator[Losses]:
-        image, label = batch["image"].float(), batch["label"]
+        image, label = self.source_batch(batch, random)
         target, trusted = batch["target"].float(), batch["trusted"]
         self.teacher.follow(self.student, step)
         contrasting = self.method.contrast and step >= min(_CONTRAST_START, self.steps * 3 // 40)
