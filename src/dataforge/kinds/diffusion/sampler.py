@@ -46,7 +46,9 @@ class Sampler:
         self._pipeline, self._controlnet, self._depth, self._depth_processor = load_networks(settings.models, dtype)
         parts = [*self._pipeline.components.values(), self._controlnet, self._depth]
         self._networks = nn.ModuleList(part for part in parts if isinstance(part, nn.Module)).eval()
-        self._networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # Tensor cores want channels last. A CPU's float32 kernels are slower with it.
+        self._layout = torch.channels_last if device.type == "cuda" else torch.contiguous_format
+        self._networks.to(device, memory_format=self._layout)  # type: ignore[call-overload]
 
         self._scheduler = diffusers.DDIMScheduler.from_config(self._pipeline.scheduler.config, clip_sample=False)
         self._scheduler.set_timesteps(settings.steps)
@@ -150,5 +152,5 @@ class Sampler:
         else:
             down, middle = self._controlnet(latents, timestep, text, guide, return_dict=False)
             residuals = {"down_block_additional_residuals": down, "mid_block_additional_residual": middle}
-        latents = latents.contiguous(memory_format=torch.channels_last)
+        latents = latents.contiguous(memory_format=self._layout)
         return self._pipeline.unet(latents, timestep, text, return_dict=False, **residuals)[0]
